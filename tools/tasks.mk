@@ -1,0 +1,117 @@
+# Tasks for developers, included at the end of the Makefile.
+#
+#   make demo | test | test-long | lint | bench     install what is lacking, then run
+#   make regress [REGRESS=name]                     pg_regress alone, with no set-up step
+#   make pytest [PYTEST_ARGS='-k name -x']          pytest alone, with no set-up step
+#   make format                                     rewrite the C and the Python in house style
+#   make stage | clean-stage                        build into, or remove, the private installation
+#
+# Each checkout and PG_CONFIG has a stage of its own: a build directory, and a relocated PostgreSQL
+# that ces is installed into.  It is outside the checkout, which the server's user may be unable
+# to read.
+
+PG_CONFIG ?= pg_config
+CES_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ces
+STAGE_ROOT ?= /var/tmp/ces-$(shell id -u)
+STAGE = $(STAGE_ROOT)/$(firstword $(shell echo '$(CURDIR) $(bindir)' | cksum))
+JOBS ?= $(shell nproc)
+
+VENV = $(CES_CACHE)/venv/bin
+SETUP = PG_CONFIG='$(PG_CONFIG)' CES_CACHE='$(CES_CACHE)' tools/setup.sh
+PYTHON = CES_STAGE='$(STAGE)' CES_CACHE='$(CES_CACHE)' PYTHONPATH='$(CURDIR)/test' \
+	PYTHONPYCACHEPREFIX='$(CES_CACHE)/pycache' $(VENV)/python
+
+# Set-up may install PGXS, which only a new make can read.
+AGAIN = $(MAKE) --no-print-directory
+
+# A conda environment keeps its compiler beside pg_config.
+STAGED_MAKE = PATH="$(bindir):$$PATH" $(MAKE) -s -j$(JOBS) PG_CONFIG='$(bindir)/pg_config' with_llvm=no
+
+TOOL_SRCS = tools/mock_broker.c bench/noop_plugin.c
+TOOLS = tools/mock_broker bench/noop_plugin.so
+
+.PHONY: demo test test-long lint bench regress pytest format stage clean-stage \
+	run-demo run-bench lint-c lint-build lint-scripts
+
+demo:
+	@$(SETUP) demo
+	@$(AGAIN) run-demo
+
+test:
+	@$(SETUP) test
+	@$(AGAIN) regress
+	@$(AGAIN) pytest
+
+test-long:
+	@$(SETUP) test
+	@$(AGAIN) pytest PYTEST_MARKS=long
+
+bench:
+	@$(SETUP) bench
+	@$(AGAIN) run-bench
+
+lint:
+	@$(SETUP) lint
+	@$(AGAIN) lint-scripts lint-c
+
+stage:
+	@PG_CONFIG='$(PG_CONFIG)' tools/stage.sh postgres $(STAGE)
+	@tools/stage.sh sources $(STAGE)/build
+	@umask 022 && $(STAGED_MAKE) -C $(STAGE)/build install $(TOOLS) DESTDIR=$(STAGE)/root
+	@install -m 755 $(STAGE)/build/bench/noop_plugin.so $(STAGE)/root$(pkglibdir)
+
+clean-stage:
+	rm -rf $(STAGE)
+
+regress: stage
+	@$(PYTHON) tools/with_cluster.py $(AGAIN) installcheck || \
+		{ test ! -f regression.diffs || head -n 200 regression.diffs; exit 1; }
+
+PYTEST_MARKS = not long
+pytest: stage
+	@$(PYTHON) -m pytest -m '$(PYTEST_MARKS)' $(PYTEST_ARGS)
+
+run-demo: stage
+	@$(PYTHON) tools/demo.py
+
+run-bench: stage
+	@$(PYTHON) -m bench $(BENCH_ARGS)
+
+tools/mock_broker: tools/mock_broker.c
+	$(CC) $(CFLAGS) $(CPPFLAGS) $< $(LDFLAGS) -lrdkafka -o $@
+
+bench/noop_plugin.so: bench/noop_plugin.c
+	$(CC) $(CFLAGS) $(CFLAGS_SL) $(CPPFLAGS) -shared $< $(LDFLAGS) -o $@
+
+TIDY_CHECKS = -*,clang-analyzer-*,bugprone-*,-bugprone-easily-swappable-parameters,\
+	-bugprone-reserved-identifier,-bugprone-narrowing-conversions,\
+	-bugprone-implicit-widening-of-multiplication-result,\
+	-clang-analyzer-security.insecureAPI.DeprecatedOrUnsafeBufferHandling
+
+# In a directory of its own, so that no object built with assertions is ever installed.
+lint-build:
+	@tools/stage.sh sources $(STAGE)/lint
+	$(STAGED_MAKE) -C $(STAGE)/lint all $(TOOLS) COPT='-Werror -DUSE_ASSERT_CHECKING'
+
+# The analysers run where the build has left the generated headers.
+lint-c: lint-build
+	clang-format-14 --dry-run -Werror $(SRCS) $(HDRS) $(TOOL_SRCS)
+	cd $(STAGE)/lint && printf '%s\n' $(SRCS) $(TOOL_SRCS) | xargs -P $(JOBS) -I {} \
+		clang-tidy-14 --quiet --checks='$(TIDY_CHECKS)' --warnings-as-errors='*' \
+		--header-filter='src/' {} -- $(CPPFLAGS) -DUSE_ASSERT_CHECKING -fno-caret-diagnostics
+	mkdir -p $(STAGE)/cppcheck
+	cd $(STAGE)/lint && cppcheck -q -j $(JOBS) --cppcheck-build-dir=$(STAGE)/cppcheck \
+		--enable=warning,portability --error-exitcode=1 --inline-suppr \
+		-I . -I src -I $(includedir_server) --suppress='*:$(includedir_server)/*' \
+		-D__GNUC__=12 -D__x86_64__ '-D__builtin_types_compatible_p(a,b)=1' $(SRCS) $(TOOL_SRCS)
+
+lint-scripts:
+	$(VENV)/ruff check --no-cache
+	$(VENV)/ruff format --no-cache --check
+	$(VENV)/mypy --cache-dir=$(CES_CACHE)/mypy
+	shellcheck tools/*.sh .ci/run
+
+format:
+	clang-format-14 -i $(SRCS) $(HDRS) $(TOOL_SRCS)
+	$(VENV)/ruff check --no-cache --select I --fix --quiet
+	$(VENV)/ruff format --no-cache
