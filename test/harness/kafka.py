@@ -1,0 +1,140 @@
+"""A real Apache Kafka: one KRaft node on loopback, run from the jars."""
+
+import base64
+import signal
+import uuid
+from collections.abc import Mapping, Sequence
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from . import programs
+from .broker import TIMEOUT, Broker
+from .paths import classpath
+from .ports import HOST, free_port
+from .server import Server
+from .waiting import wait_until
+
+# Trades peak speed for a quick start.
+QUICK_START = ("-Xmx768m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+
+_PROPERTIES: Mapping[str, str | int] = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "auto.create.topics.enable": "false",
+    "offsets.topic.num.partitions": 1,
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.replication.factor": 1,
+    "group.initial.rebalance.delay.ms": 0,
+    "log.cleaner.dedupe.buffer.size": 4 << 20,
+    "log.segment.delete.delay.ms": 0,
+    # A killed broker cannot register again until its last session has lapsed.
+    "broker.heartbeat.interval.ms": 200,
+    "broker.session.timeout.ms": 2000,
+}
+
+
+class Kafka(Server, Broker):
+    """Always has a plain-text listener, at self.address.
+
+    listeners adds more, each a name and its security protocol, such as {"TLS": "SSL"}; their
+    addresses are in self.addresses.
+    """
+
+    def __init__(
+        self,
+        properties: Mapping[str, str | int] | None = None,
+        *,
+        listeners: Mapping[str, str] | None = None,
+        java_options: Sequence[str] = QUICK_START,
+        format_options: Sequence[str] = (),
+    ) -> None:
+        super().__init__("kafka")
+        self._protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
+        self.addresses = {name: f"{HOST}:{free_port()}" for name in self._protocols}
+        self.address = self.addresses["PLAINTEXT"]
+        self.properties = {**_PROPERTIES, **self._own_properties(), **(properties or {})}
+        self._java = ["java", *java_options, "-XX:-UsePerfData", "-cp", classpath("kafka")]
+        self._format_options = format_options
+        self._admin: AdminClient | None = None
+
+    def start(self) -> None:
+        """Applies any change to self.properties."""
+        config = self.directory / "server.properties"
+        config.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
+        if not (self.directory / "data").exists():
+            cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+            options = [f"--cluster-id={cluster_id}", f"--config={config}", *self._format_options]
+            programs.run([*self._java, "kafka.tools.StorageTool", "format", *options])
+        position = self.log_position()
+        self._launch(
+            [*self._java, "kafka.Kafka", config],
+            lambda: "Kafka Server started" in self.log(position),
+        )
+        for topic in self.topics():
+            self._wait_for_leaders(topic)
+
+    def stop(self) -> None:
+        self._admin = None
+        self.thaw()
+        self._end(signal.SIGTERM)
+
+    def kill(self) -> None:
+        """Loses no acknowledged record: those are in the kernel's cache."""
+        self._admin = None
+        self._end(signal.SIGKILL)
+
+    def freeze(self) -> None:
+        """Connections stay open, but nothing is answered until thaw()."""
+        self._signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    def close(self) -> None:
+        self.kill()
+        super().close()
+
+    @property
+    def admin(self) -> AdminClient:
+        if self._admin is None:
+            self._admin = AdminClient(self.client_config())
+        return self._admin
+
+    def topics(self) -> list[str]:
+        names = self.admin.list_topics(timeout=TIMEOUT).topics
+        return [name for name in names if not name.startswith("__")]
+
+    def create_topic(
+        self, topic: str, partitions: int = 1, config: Mapping[str, str] | None = None
+    ) -> None:
+        request = NewTopic(topic, partitions, 1, config=dict(config or {}))
+        self.admin.create_topics([request])[topic].result(TIMEOUT)
+        self._wait_for_leaders(topic)
+
+    def delete_topic(self, topic: str) -> None:
+        self.admin.delete_topics([topic])[topic].result(TIMEOUT)
+        wait_until(lambda: topic not in self.topics(), what=f"{topic} to be deleted")
+
+    def _wait_for_leaders(self, topic: str) -> None:
+        def answers() -> bool:
+            try:
+                return bool(self.end_offsets(topic))
+            except KafkaException:
+                return False
+
+        wait_until(answers, what=f"the partitions of {topic} to have a leader")
+
+    def _own_properties(self) -> dict[str, str]:
+        urls = {name: f"{name}://{address}" for name, address in self.addresses.items()}
+        return {
+            "log.dirs": str(self.directory / "data"),
+            "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
+            "listeners": ",".join(urls.values()),
+            "advertised.listeners": ",".join(urls.values()),
+            "listener.security.protocol.map": ",".join(map(":".join, self._protocols.items())),
+        }

@@ -1,0 +1,23 @@
+"""Where tools/tasks.mk has put the staged PostgreSQL, the built tools and the jars."""
+
+import os
+from pathlib import Path
+
+
+def _directory(variable: str) -> Path:
+    if variable not in os.environ:
+        raise RuntimeError(f"{variable} is not set: run this through make, as in 'make pytest'")
+    return Path(os.environ[variable])
+
+
+def postgres_program(name: str) -> Path:
+    return _directory("CES_STAGE") / "bin" / name
+
+
+def built_tool(name: str) -> Path:
+    return _directory("CES_STAGE") / "build" / "tools" / name
+
+
+def classpath(name: str) -> str:
+    """The jars that tools/NAME.pom.xml lists."""
+    return str(_directory("CES_CACHE") / "jars" / name / "*")

@@ -1,0 +1,33 @@
+"""What /proc says about a process."""
+
+from pathlib import Path
+
+
+def _status(pid: int) -> dict[str, str]:
+    """Empty once the process is gone."""
+    try:
+        lines = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
+    except (FileNotFoundError, ProcessLookupError):
+        return {}
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+def is_alive(pid: int) -> bool:
+    return _status(pid).get("State", "X")[0] not in "XZ"
+
+
+def is_stopped(pid: int) -> bool:
+    return _status(pid).get("State", "X")[0] == "T"
+
+
+def children(parent: int) -> list[int]:
+    pids = (int(path.name) for path in Path("/proc").glob("[0-9]*"))
+    return [pid for pid in pids if _status(pid).get("PPid") == str(parent)]
+
+
+def private_memory(pid: int) -> int:
+    """Bytes of heap and stack, resident or swapped; shared buffers and libraries do not count."""
+    status = _status(pid)
+    if "RssAnon" not in status:
+        raise ProcessLookupError(f"process {pid} has exited")
+    return sum(int(status[name].split()[0]) for name in ("RssAnon", "VmSwap")) * 1024
