@@ -86,8 +86,7 @@ def kafka(_shared_kafka):
     if not _shared_kafka.running:
         _shared_kafka.start()
     # Leftover topics would slow every later restart.
-    for topic in _shared_kafka.topics():
-        _shared_kafka.delete_topic(topic)
+    _shared_kafka.delete_all_topics()
 
 
 @pytest.fixture

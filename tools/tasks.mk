@@ -27,8 +27,8 @@ AGAIN = $(MAKE) --no-print-directory
 # A conda environment keeps its compiler beside pg_config.
 STAGED_MAKE = PATH="$(bindir):$$PATH" $(MAKE) -s -j$(JOBS) PG_CONFIG='$(bindir)/pg_config' with_llvm=no
 
-TOOL_SRCS = tools/mock_broker.c bench/noop_plugin.c
-TOOLS = tools/mock_broker bench/noop_plugin.so
+TOOL_SRCS = tools/mock_broker.c bench/discard_client.c bench/noop_plugin.c
+TOOLS = tools/mock_broker bench/discard_client bench/noop_plugin.so
 
 .PHONY: demo test test-long lint bench regress pytest format stage clean-stage \
 	run-demo run-bench lint-c lint-build lint-scripts
@@ -80,6 +80,9 @@ run-bench: stage
 tools/mock_broker: tools/mock_broker.c
 	$(CC) $(CFLAGS) $(CPPFLAGS) $< $(LDFLAGS) -lrdkafka -o $@
 
+bench/discard_client: bench/discard_client.c
+	$(CC) $(CFLAGS) $(CPPFLAGS) -isystem $(includedir) $< $(LDFLAGS) $(libpq) -o $@
+
 bench/noop_plugin.so: bench/noop_plugin.c
 	$(CC) $(CFLAGS) $(CFLAGS_SL) $(CPPFLAGS) -shared $< $(LDFLAGS) -o $@
 
@@ -98,7 +101,8 @@ lint-c: lint-build
 	clang-format-14 --dry-run -Werror $(SRCS) $(HDRS) $(TOOL_SRCS)
 	cd $(STAGE)/lint && printf '%s\n' $(SRCS) $(TOOL_SRCS) | xargs -P $(JOBS) -I {} \
 		clang-tidy-14 --quiet --checks='$(TIDY_CHECKS)' --warnings-as-errors='*' \
-		--header-filter='src/' {} -- $(CPPFLAGS) -DUSE_ASSERT_CHECKING -fno-caret-diagnostics
+		--header-filter='src/' {} -- $(CPPFLAGS) -isystem $(includedir) \
+		-DUSE_ASSERT_CHECKING -fno-caret-diagnostics
 	mkdir -p $(STAGE)/cppcheck
 	cd $(STAGE)/lint && cppcheck -q -j $(JOBS) --cppcheck-build-dir=$(STAGE)/cppcheck \
 		--enable=warning,portability --error-exitcode=1 --inline-suppr \

@@ -120,6 +120,10 @@ class Kafka(Server, Broker):
         self.admin.delete_topics([topic])[topic].result(TIMEOUT)
         wait_until(lambda: topic not in self.topics(), what=f"{topic} to be deleted")
 
+    def delete_all_topics(self) -> None:
+        for topic in self.topics():
+            self.delete_topic(topic)
+
     def _wait_for_leaders(self, topic: str) -> None:
         def answers() -> bool:
             try:

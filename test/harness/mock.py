@@ -10,7 +10,7 @@ from enum import IntEnum
 from typing import Self
 
 from .broker import Broker
-from .paths import built_tool
+from .paths import built
 
 
 class Api(IntEnum):
@@ -26,7 +26,7 @@ class MockBroker(Broker):
 
     def __init__(self) -> None:
         self._process = subprocess.Popen(
-            [built_tool("mock_broker")], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            [built("tools/mock_broker")], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
         self.address = self._read_line()
 

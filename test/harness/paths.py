@@ -14,8 +14,9 @@ def postgres_program(name: str) -> Path:
     return _directory("CES_STAGE") / "bin" / name
 
 
-def built_tool(name: str) -> Path:
-    return _directory("CES_STAGE") / "build" / "tools" / name
+def built(target: str) -> Path:
+    """A file that make has built, named as in the checkout."""
+    return _directory("CES_STAGE") / "build" / target
 
 
 def classpath(name: str) -> str:

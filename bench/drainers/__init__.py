@@ -1,0 +1,55 @@
+"""Ways to drain a backlog."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from harness import Database
+
+PARTITIONS = 4
+TIMEOUT = 3600
+
+
+@dataclass(frozen=True)
+class Backlog:
+    db: Database
+    changes: int
+    end_lsn: str
+
+
+class Stopwatch:
+    seconds: float
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds = time.perf_counter() - start
+
+
+class Drainer(ABC):
+    """Drainers that share a name are variants of one tool, and its fastest is reported."""
+
+    name: str
+    description: str
+
+    @abstractmethod
+    def prepare(self, db: Database, tables: list[str]) -> None:
+        """Runs before the backlog is written."""
+
+    @abstractmethod
+    def drain(self, backlog: Backlog, stopwatch: Stopwatch) -> int:
+        """Drains with the stopwatch running; returns how many changes reached the far end."""
+
+
+def transport(tcp: bool) -> str:
+    return "TCP" if tcp else "Unix socket"
+
+
+def create_slot(db: Database, plugin: str) -> str:
+    """Returns the new slot's name."""
+    query = """SELECT slot_name
+               FROM pg_create_logical_replication_slot('peer_' || md5(random()::text), %s)"""
+    return str(db.value(query, plugin))
