@@ -1,0 +1,82 @@
+"""A destination that fails shows in both views within seconds, and heals with nothing lost."""
+
+import pytest
+from confluent_kafka import KafkaError
+
+from harness import Api, Stream, wait_until
+
+NOTICED_WITHIN = 15
+
+
+@pytest.fixture(autouse=True)
+def _orders(db):
+    db.execute("CREATE TABLE orders (id int PRIMARY KEY)")
+
+
+def insert(db, first, last):
+    db.execute("INSERT INTO orders SELECT generate_series(%s, %s)", first, last)
+
+
+def check_failure_is_visible(stream):
+    """Returns the messages of the two views."""
+    status = stream.wait_for_state("retrying", NOTICED_WITHIN)
+    assert status["last_error"]
+    assert status["lag_bytes"] > 0
+    errors = wait_until(stream.errors, NOTICED_WITHIN, "a row in sys.dm_change_feed_errors")
+    assert all(error["error_number"] and error["error_message"] for error in errors)
+    assert stream.db.call("ces.wait_for_delivery", "100 ms") is False
+    return status["last_error"], " ".join(error["error_message"] for error in errors)
+
+
+def check_healed(stream, last):
+    assert [int(event.key["id"]) for event in stream.events()] == list(range(1, last + 1))
+    stream.wait_for_state("streaming")
+
+
+def test_broker_goes_down(db, kafka, stream):
+    orders = stream("public.orders")
+    insert(db, 1, 100)
+    orders.wait_for_delivery()
+
+    kafka.kill()
+    insert(db, 101, 200)
+    check_failure_is_visible(orders)
+    insert(db, 201, 300)
+
+    kafka.start()
+    check_healed(orders, 300)
+    assert orders.errors(), "recovery must not clear the record of what happened"
+
+
+def test_broker_is_down_from_the_start(db, mock):
+    topic = mock.new_topic()
+    mock.stop()
+    orders = Stream.create(db, mock, "public.orders", topic=topic)
+    insert(db, 1, 100)
+    check_failure_is_visible(orders)
+
+    mock.start()
+    check_healed(orders, 100)
+
+
+def test_topic_is_missing(db, kafka, stream):
+    topic = kafka.unused_topic_name()
+    orders = stream("public.orders", topic=topic, group="orders")
+    insert(db, 1, 100)
+    for message in check_failure_is_visible(orders):
+        assert topic in message
+    insert(db, 101, 200)
+
+    kafka.create_topic(topic)
+    check_healed(orders, 200)
+
+
+def test_refused_batch_is_sent_again(db, mock):
+    orders = Stream.create(db, mock, "public.orders")
+    insert(db, 1, 1)
+    orders.wait_for_delivery()
+
+    mock.push_errors(Api.PRODUCE, KafkaError.POLICY_VIOLATION)
+    insert(db, 2, 2)
+    check_healed(orders, 2)
+    assert orders.errors()
