@@ -117,7 +117,7 @@ install_packages() {
 	local major plan
 	major=$(pg_major)
 	[ "${major:-0}" -ge 15 ] || die "ces needs PostgreSQL 15 or later; found ${major:-none}"
-	mapfile -t packages < <(printf '%s\n' "${packages[@]//@/$major}" | sort -u)
+	mapfile -t packages <<<"$(printf '%s\n' "${packages[@]//@/$major}" | sort -u)"
 	echo "setup: installing ${packages[*]}"
 
 	plan=$(apt-get install --simulate --no-install-recommends "${packages[@]}")
@@ -127,7 +127,8 @@ install_packages() {
 
 	# Debian's server package creates and starts a cluster unless told otherwise.
 	trap 'as_root rm -f "$no_cluster_conf"' EXIT
-	echo 'create_main_cluster = false' | as_root install -D -m 644 /dev/stdin "$no_cluster_conf"
+	as_root mkdir -p "$(dirname "$no_cluster_conf")"
+	echo 'create_main_cluster = false' | as_root tee "$no_cluster_conf" >/dev/null
 	as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
 		apt-get install -qq -y --no-install-recommends "${packages[@]}"
 }
