@@ -1,0 +1,161 @@
+/*
+ * config.c
+ *		Access to the configuration tables in schema ces.
+ *
+ * Columns are found by name, because a lagging reader may meet a table as an earlier version of
+ * the extension defined it.  A column that is not there reads as NULL.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
+#include "commands/extension.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "catalog/config.h"
+
+/* Returns InvalidOid if the extension is not installed: anyone may then own a schema "ces". */
+Oid
+ces_config_table(const char *name)
+{
+	Oid schema = get_namespace_oid("ces", true);
+
+	if (!OidIsValid(schema) || !OidIsValid(get_extension_oid("ces", true)))
+		return InvalidOid;
+	return get_relname_relid(name, schema);
+}
+
+static bool
+open_table(CesConfigScan *scan, const char *table)
+{
+	Oid relid = ces_config_table(table);
+
+	scan->table = OidIsValid(relid) ? try_table_open(relid, AccessShareLock) : NULL;
+	return scan->table != NULL;
+}
+
+void
+ces_config_begin(CesConfigScan *scan, const char *table)
+{
+	if (open_table(scan, table))
+		scan->scan = systable_beginscan(scan->table, InvalidOid, false, NULL, 0, NULL);
+}
+
+/* Scans the rows whose first column, which must also lead the primary key, equals "key". */
+void
+ces_config_begin_key(CesConfigScan *scan, const char *table, RegProcedure equal, Datum key)
+{
+	char index_name[NAMEDATALEN];
+	Oid index;
+	ScanKeyData scan_key;
+
+	if (!open_table(scan, table))
+		return;
+
+	snprintf(index_name, sizeof(index_name), "%s_pkey", table);
+	index = get_relname_relid(index_name, RelationGetNamespace(scan->table));
+	ScanKeyInit(&scan_key, 1, BTEqualStrategyNumber, equal, key);
+	scan->scan = systable_beginscan(scan->table, index, OidIsValid(index), NULL, 1, &scan_key);
+}
+
+bool
+ces_config_next(CesConfigScan *scan)
+{
+	scan->row = scan->table ? systable_getnext(scan->scan) : NULL;
+	return scan->row != NULL;
+}
+
+void
+ces_config_end(CesConfigScan *scan)
+{
+	if (scan->table == NULL)
+		return;
+	systable_endscan(scan->scan);
+	table_close(scan->table, AccessShareLock);
+}
+
+/* A value passed by reference lasts until the scan moves on. */
+Datum
+ces_config_datum(CesConfigScan *scan, const char *column, bool *isnull)
+{
+	TupleDesc descriptor = RelationGetDescr(scan->table);
+	int number = SPI_fnumber(descriptor, column);
+
+	*isnull = true;
+	return number > 0 ? SPI_getbinval(scan->row, descriptor, number, isnull) : (Datum) 0;
+}
+
+/* NULL reads as zero. */
+Datum
+ces_config_value(CesConfigScan *scan, const char *column)
+{
+	bool isnull;
+	Datum value = ces_config_datum(scan, column, &isnull);
+
+	return isnull ? (Datum) 0 : value;
+}
+
+char *
+ces_config_text(CesConfigScan *scan, const char *column)
+{
+	Datum value = ces_config_value(scan, column);
+
+	return value ? TextDatumGetCString(value) : NULL;
+}
+
+/* The elements of a text[] column, as a list of C strings. */
+List *
+ces_config_texts(CesConfigScan *scan, const char *column)
+{
+	Datum value = ces_config_value(scan, column);
+	List *result = NIL;
+	Datum *elements;
+	int count;
+
+	if (!value)
+		return NIL;
+	deconstruct_array(DatumGetArrayTypeP(value), TEXTOID, -1, false, TYPALIGN_INT, &elements, NULL,
+					  &count);
+	for (int i = 0; i < count; i++)
+		result = lappend(result, TextDatumGetCString(elements[i]));
+	return result;
+}
+
+/*
+ * Becomes a superuser with a safe search path, to run the extension's own SQL.  An abort undoes
+ * this by itself.
+ */
+void
+ces_elevate(CesElevation *saved)
+{
+	GetUserIdAndSecContext(&saved->user, &saved->security_context);
+	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID,
+						   saved->security_context | SECURITY_LOCAL_USERID_CHANGE);
+	saved->settings_level = NewGUCNestLevel();
+	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
+					  GUC_ACTION_SAVE, true, 0, false);
+}
+
+void
+ces_end_elevation(const CesElevation *saved)
+{
+	AtEOXact_GUC(true, saved->settings_level);
+	SetUserIdAndSecContext(saved->user, saved->security_context);
+}
+
+/* Runs one statement; the caller is connected to SPI and finds any rows in SPI_tuptable. */
+void
+ces_sql(const char *statement, int nargs, Oid *types, Datum *values)
+{
+	int result = SPI_execute_with_args(statement, nargs, types, values, NULL, false, 0);
+
+	if (result < 0)
+		elog(ERROR, "could not run \"%s\": %s", statement, SPI_result_code_string(result));
+}

@@ -1,0 +1,49 @@
+/*
+ * config.h
+ *		Access to the configuration tables in schema ces.
+ */
+#ifndef CES_CATALOG_CONFIG_H
+#define CES_CATALOG_CONFIG_H
+
+#include "access/genam.h"
+#include "utils/relcache.h"
+
+/*
+ * A scan sees what the catalogs show: inside a decoding callback, the table as it was when the
+ * change was written; anywhere else, the table as it is now.  Only tables with the option
+ * user_catalog_table may be scanned inside a callback.
+ */
+typedef struct CesConfigScan
+{
+	Relation table; /* NULL if the extension is not installed */
+	SysScanDesc scan;
+	HeapTuple row;
+} CesConfigScan;
+
+/* The rights and search path that ces_elevate() replaced. */
+typedef struct CesElevation
+{
+	Oid user;
+	int security_context;
+	int settings_level;
+} CesElevation;
+
+extern Oid ces_config_table(const char *name);
+
+extern void ces_config_begin(CesConfigScan *scan, const char *table);
+extern void ces_config_begin_key(CesConfigScan *scan, const char *table, RegProcedure equal,
+								 Datum key);
+extern bool ces_config_next(CesConfigScan *scan);
+extern void ces_config_end(CesConfigScan *scan);
+
+extern Datum ces_config_datum(CesConfigScan *scan, const char *column, bool *isnull);
+extern Datum ces_config_value(CesConfigScan *scan, const char *column);
+extern char *ces_config_text(CesConfigScan *scan, const char *column);
+extern List *ces_config_texts(CesConfigScan *scan, const char *column);
+
+extern void ces_elevate(CesElevation *saved);
+extern void ces_end_elevation(const CesElevation *saved);
+
+extern void ces_sql(const char *statement, int nargs, Oid *types, Datum *values);
+
+#endif

@@ -1,0 +1,88 @@
+/*
+ * groups.c
+ *		Stream groups and their tables, as the configuration tables describe them.
+ *
+ * Results are in the caller's memory context.  See CesConfigScan for the moment they describe.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "utils/fmgroids.h"
+
+#include "catalog/config.h"
+#include "catalog/groups.h"
+
+static CesGroupConfig *
+read_group(CesConfigScan *scan)
+{
+	CesGroupConfig *group = palloc0(sizeof(CesGroupConfig));
+
+	group->id = *DatumGetUUIDP(ces_config_value(scan, "group_id"));
+	group->name = ces_config_text(scan, "name");
+	group->encoding = ces_config_text(scan, "encoding");
+	group->partition_scheme = DatumGetInt32(ces_config_value(scan, "partition_scheme"));
+	group->first_segment_index = DatumGetInt32(ces_config_value(scan, "first_segment_index"));
+	group->destination_type = ces_config_text(scan, "destination_type");
+	group->brokers = ces_config_text(scan, "brokers");
+	group->topic = ces_config_text(scan, "topic");
+	group->credential = ces_config_text(scan, "credential");
+	group->client_options = ces_config_texts(scan, "client_options");
+	group->max_message_bytes = DatumGetInt32(ces_config_value(scan, "max_message_size_kb")) * 1024;
+	group->revision = DatumGetInt32(ces_config_value(scan, "revision"));
+	group->paused = DatumGetBool(ces_config_value(scan, "paused"));
+	group->suspended = DatumGetBool(ces_config_value(scan, "suspended"));
+	return group;
+}
+
+/* A list of CesGroupConfig. */
+List *
+ces_groups_load(void)
+{
+	CesConfigScan scan;
+	List *groups = NIL;
+
+	ces_config_begin(&scan, "group_config");
+	while (ces_config_next(&scan))
+		groups = lappend(groups, read_group(&scan));
+	ces_config_end(&scan);
+	return groups;
+}
+
+/* Returns NULL if there is no such group. */
+CesGroupConfig *
+ces_group_load(const pg_uuid_t *id)
+{
+	CesConfigScan scan;
+	CesGroupConfig *group;
+
+	ces_config_begin_key(&scan, "group_config", F_UUID_EQ, PointerGetDatum(id));
+	group = ces_config_next(&scan) ? read_group(&scan) : NULL;
+	ces_config_end(&scan);
+	return group;
+}
+
+/* A list of CesMember: the groups that this very table, not its parent, was added to. */
+List *
+ces_members_load(Oid relid)
+{
+	CesConfigScan scan;
+	List *members = NIL;
+
+	ces_config_begin_key(&scan, "group_member", F_OIDEQ, ObjectIdGetDatum(relid));
+	while (ces_config_next(&scan))
+	{
+		CesMember *member = palloc0(sizeof(CesMember));
+
+		member->relid = relid;
+		member->group_id = *DatumGetUUIDP(ces_config_value(&scan, "group_id"));
+		member->all_columns = DatumGetBool(ces_config_value(&scan, "include_all_columns"));
+		member->old_values = DatumGetBool(ces_config_value(&scan, "include_old_values"));
+		member->old_lob_values = DatumGetBool(ces_config_value(&scan, "include_old_lob_values"));
+		member->partition_column = ces_config_text(&scan, "partition_column");
+		member->max_column_bytes =
+			(Size) DatumGetInt32(ces_config_value(&scan, "max_column_size_kb")) * 1024;
+		members = lappend(members, member);
+	}
+	ces_config_end(&scan);
+	return members;
+}

@@ -1,0 +1,59 @@
+/*
+ * groups.h
+ *		Stream groups and their tables, as the configuration tables describe them.
+ */
+#ifndef CES_CATALOG_GROUPS_H
+#define CES_CATALOG_GROUPS_H
+
+#include "nodes/pg_list.h"
+#include "utils/uuid.h"
+
+/* The numbers are those that the help procedures show. */
+typedef enum CesPartitionScheme
+{
+	CES_PARTITION_NONE,
+	CES_PARTITION_STREAM_GROUP,
+	CES_PARTITION_TABLE,
+	CES_PARTITION_COLUMN,
+	CES_PARTITION_PRIMARY_KEY
+} CesPartitionScheme;
+
+typedef struct CesGroupConfig
+{
+	pg_uuid_t id;
+	char *name;
+
+	/* What events look like; fixed for the group's life. */
+	char *encoding;
+	CesPartitionScheme partition_scheme;
+	int first_segment_index;
+
+	/* Where they go; a change applies to the backlog too. */
+	char *destination_type;
+	char *brokers;
+	char *topic;
+	char *credential;
+	List *client_options; /* C strings: a name, its value, the next name... */
+	int max_message_bytes;
+	int revision; /* counts the changes */
+	bool paused;
+	bool suspended; /* in a restored copy, until its destination is named again */
+} CesGroupConfig;
+
+/* One table's place in one group. */
+typedef struct CesMember
+{
+	Oid relid;
+	pg_uuid_t group_id;
+	bool all_columns;
+	bool old_values;
+	bool old_lob_values;
+	char *partition_column; /* for CES_PARTITION_COLUMN */
+	Size max_column_bytes;	/* 0 for whole values */
+} CesMember;
+
+extern List *ces_groups_load(void);
+extern CesGroupConfig *ces_group_load(const pg_uuid_t *id);
+extern List *ces_members_load(Oid relid);
+
+#endif

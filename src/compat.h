@@ -1,0 +1,59 @@
+/*
+ * compat.h
+ *		Everything that differs between PostgreSQL 15 and 18.
+ */
+#ifndef CES_COMPAT_H
+#define CES_COMPAT_H
+
+#include "catalog/pg_attribute.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_database.h"
+#include "replication/reorderbuffer.h"
+#include "replication/slot.h"
+#include "storage/latch.h"
+#include "utils/acl.h"
+#include "utils/wait_event.h"
+
+#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
+#error "ces supports PostgreSQL 15 to 18"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#define ces_owns_database(database, role) object_ownercheck(DatabaseRelationId, database, role)
+#define ces_owns_relation(relid, role) object_ownercheck(RelationRelationId, relid, role)
+#define ces_slot_is_invalidated(data) ((data)->invalidated != RS_INVAL_NONE)
+#else
+#define ces_owns_database(database, role) pg_database_ownercheck(database, role)
+#define ces_owns_relation(relid, role) pg_class_ownercheck(relid, role)
+#define ces_slot_is_invalidated(data) ((data)->invalidated_at != InvalidXLogRecPtr)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+/* A failover slot, which a standby's slot synchronization copies. */
+#define ces_slot_create_ephemeral(name)                                                            \
+	ReplicationSlotCreate(name, true, RS_EPHEMERAL, false, true, false)
+#define ces_slot_drop_temporary() ReplicationSlotCleanup(false)
+#define ces_standby_slots_have(lsn) StandbySlotsHaveCaughtup(lsn, DEBUG1)
+#define ces_change_tuple(tuple) (tuple)
+#define ces_wait_event(name) WaitEventExtensionNew(name)
+#define ces_create_wait_event_set(nevents) CreateWaitEventSet(NULL, nevents)
+#else
+#define ces_slot_create_ephemeral(name) ReplicationSlotCreate(name, true, RS_EPHEMERAL, false)
+#define ces_slot_drop_temporary() ReplicationSlotCleanup()
+#define ces_standby_slots_have(lsn) true
+#define ces_change_tuple(buffer) ((buffer) ? &(buffer)->tuple : NULL)
+#define ces_wait_event(name) PG_WAIT_EXTENSION
+#define ces_create_wait_event_set(nevents) CreateWaitEventSet(TopMemoryContext, nevents)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define ces_slot_acquire(name) ReplicationSlotAcquire(name, true, true)
+#define ces_attribute_is_virtual(attribute)                                                        \
+	((attribute)->attgenerated == ATTRIBUTE_GENERATED_VIRTUAL)
+#else
+#define ces_slot_acquire(name) ReplicationSlotAcquire(name, true)
+#define ces_attribute_is_virtual(attribute) false
+#endif
+
+#endif
