@@ -1,0 +1,234 @@
+/*
+ * decoder.c
+ *		Turns the reorder buffer's callbacks into a sink's.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/sysattr.h"
+#include "compat.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "catalog/config.h"
+#include "decode/decoder.h"
+#include "decode/relations.h"
+
+typedef struct ImageSpace
+{
+	CesImage image;
+	Datum values[MaxHeapAttributeNumber];
+	bool nulls[MaxHeapAttributeNumber];
+	bool absent[MaxHeapAttributeNumber];
+} ImageSpace;
+
+typedef struct Decoder
+{
+	CesSink *sink;
+	List *epochs; /* NIL to read them from the log */
+	MemoryContext scratch;
+	CesTransaction transaction;
+	bool has_begun; /* the sink has been told of this transaction */
+	CesScanCounts counts;
+	ImageSpace old;
+	ImageSpace new;
+} Decoder;
+
+/* Put off until the first change that the sink wants, so that it sees no empty transactions. */
+static void
+begin_for_sink(Decoder *decoder, ReorderBufferTXN *txn)
+{
+	List *epochs = decoder->epochs ? decoder->epochs : ces_epochs_load(decoder->sink->feature);
+
+	decoder->transaction = (CesTransaction){.xid = txn->xid,
+											.epoch = ces_epoch_at(epochs, txn->final_lsn),
+											.begin_lsn = txn->first_lsn,
+											.commit_lsn = txn->final_lsn,
+											.end_lsn = txn->end_lsn,
+											.commit_time = txn->xact_time.commit_time};
+	decoder->has_begun = true;
+	decoder->sink->begin(decoder->sink, &decoder->transaction);
+}
+
+static CesImage *
+read_image(ImageSpace *space, Relation relation, HeapTuple tuple)
+{
+	space->image = (CesImage){.values = space->values, .nulls = space->nulls};
+	heap_deform_tuple(tuple, RelationGetDescr(relation), space->values, space->nulls);
+	return &space->image;
+}
+
+/*
+ * We keep replica identity full, but a restored copy has no guards.  Under a weaker identity the
+ * log has the old key at most, and NULL in the place of everything else.
+ */
+static CesImage *
+read_old_image(ImageSpace *space, Relation relation, HeapTuple tuple)
+{
+	int count = RelationGetNumberOfAttributes(relation);
+
+	if (tuple != NULL)
+		read_image(space, relation, tuple);
+	else
+	{
+		space->image = (CesImage){.values = space->values, .nulls = space->nulls};
+		memset(space->nulls, true, count);
+	}
+
+	if (tuple == NULL || relation->rd_rel->relreplident != REPLICA_IDENTITY_FULL)
+		space->image.absent = memcpy(space->absent, space->nulls, count);
+	return &space->image;
+}
+
+/* An update does not log the toasted values that it leaves alone; the old row has them. */
+static void
+restore_unchanged_values(ImageSpace *new, const CesImage *old, TupleDesc descriptor)
+{
+	for (int i = 0; i < descriptor->natts; i++)
+	{
+		if (new->nulls[i] || TupleDescAttr(descriptor, i)->attlen != -1 ||
+			!VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(new->values[i])))
+			continue;
+
+		if (!old->nulls[i])
+			new->values[i] = old->values[i];
+		else
+		{
+			if (new->image.absent == NULL)
+				new->image.absent = memset(new->absent, false, descriptor->natts);
+			new->absent[i] = new->nulls[i] = true;
+		}
+	}
+}
+
+static void
+send_row(Decoder *decoder, void *prepared, Relation relation, ReorderBufferChange *change)
+{
+	HeapTuple new_tuple = ces_change_tuple(change->data.tp.newtuple);
+	CesRow row = {.operation = CES_INSERT, .lsn = change->lsn};
+
+	if (change->action != REORDER_BUFFER_CHANGE_DELETE)
+		row.new = read_image(&decoder->new, relation, new_tuple);
+
+	if (change->action != REORDER_BUFFER_CHANGE_INSERT)
+	{
+		row.operation = row.new ? CES_UPDATE : CES_DELETE;
+		row.old =
+			read_old_image(&decoder->old, relation, ces_change_tuple(change->data.tp.oldtuple));
+		if (row.new &&HeapTupleHasExternal(new_tuple))
+			restore_unchanged_values(&decoder->new, row.old, RelationGetDescr(relation));
+	}
+
+	decoder->counts.commands++;
+	decoder->sink->row(decoder->sink, prepared, &row);
+}
+
+static void
+send_control(Decoder *decoder, Relation relation, ReorderBufferChange *change)
+{
+	CesConfigScan source = {.table = relation, .row = ces_change_tuple(change->data.tp.newtuple)};
+	CesControl control = {.lsn = change->lsn,
+						  .kind = ces_config_text(&source, "kind"),
+						  .relid = DatumGetObjectId(ces_config_value(&source, "relid")),
+						  .group_id = DatumGetUUIDP(ces_config_value(&source, "group_id")),
+						  .name = ces_config_text(&source, "name"),
+						  .key = ces_config_text(&source, "key"),
+						  .payload = ces_config_text(&source, "payload")};
+
+	decoder->sink->control(decoder->sink, &control);
+}
+
+static void
+on_begin(LogicalDecodingContext *context, ReorderBufferTXN *txn)
+{
+	Decoder *decoder = context->output_plugin_private;
+
+	decoder->has_begun = false;
+	ces_relations_sweep();
+}
+
+static void
+on_change(LogicalDecodingContext *context, ReorderBufferTXN *txn, Relation relation,
+		  ReorderBufferChange *change)
+{
+	Decoder *decoder = context->output_plugin_private;
+	MemoryContext previous = MemoryContextSwitchTo(decoder->scratch);
+	CesRelation *entry = ces_relations_get(decoder->sink, relation);
+
+	if (entry->is_control ? change->action == REORDER_BUFFER_CHANGE_INSERT
+						  : entry->prepared != NULL)
+	{
+		if (!decoder->has_begun)
+			begin_for_sink(decoder, txn);
+		if (entry->is_control)
+			send_control(decoder, relation, change);
+		else
+			send_row(decoder, entry->prepared, relation, change);
+	}
+
+	MemoryContextSwitchTo(previous);
+	MemoryContextReset(decoder->scratch);
+}
+
+static void
+on_commit(LogicalDecodingContext *context, ReorderBufferTXN *txn, XLogRecPtr commit_lsn)
+{
+	Decoder *decoder = context->output_plugin_private;
+	CesScanCounts *counts = &decoder->counts;
+	MemoryContext previous;
+
+	/* Lets a walsender keep its client informed while we have nothing to say. */
+	OutputPluginUpdateProgress(context, !decoder->has_begun);
+
+	if (rbtxn_has_catalog_changes(txn))
+		counts->schema_changes++;
+	if (!decoder->has_begun)
+		return;
+
+	if (counts->transactions++ == 0)
+		counts->first_begin_lsn = txn->first_lsn;
+	counts->last_commit_lsn = commit_lsn;
+	counts->last_commit_time = decoder->transaction.commit_time;
+
+	previous = MemoryContextSwitchTo(decoder->scratch);
+	decoder->sink->commit(decoder->sink, &decoder->transaction);
+	MemoryContextSwitchTo(previous);
+	MemoryContextReset(decoder->scratch);
+}
+
+static bool
+is_own_write(LogicalDecodingContext *context, RepOriginId origin)
+{
+	return origin == CES_OWN_ORIGIN;
+}
+
+void
+ces_decoder_set_callbacks(OutputPluginCallbacks *callbacks)
+{
+	callbacks->begin_cb = on_begin;
+	callbacks->change_cb = on_change;
+	callbacks->commit_cb = on_commit;
+	callbacks->filter_by_origin_cb = is_own_write;
+}
+
+/* The sink and the epochs must last as long as the decoding context. */
+void
+ces_decoder_attach(LogicalDecodingContext *context, CesSink *sink, List *epochs)
+{
+	MemoryContext previous = MemoryContextSwitchTo(context->context);
+	Decoder *decoder = palloc0(sizeof(Decoder));
+
+	decoder->sink = sink;
+	decoder->epochs = epochs;
+	decoder->scratch =
+		AllocSetContextCreate(context->context, "ces change", ALLOCSET_DEFAULT_SIZES);
+	context->output_plugin_private = decoder;
+	ces_relations_open();
+	MemoryContextSwitchTo(previous);
+}
+
+CesScanCounts *
+ces_decoder_counts(LogicalDecodingContext *context)
+{
+	return &((Decoder *) context->output_plugin_private)->counts;
+}

@@ -1,0 +1,25 @@
+/*
+ * decoder.h
+ *		Turns the reorder buffer's callbacks into a sink's.
+ */
+#ifndef CES_DECODE_DECODER_H
+#define CES_DECODE_DECODER_H
+
+#include "replication/logical.h"
+#include "replication/origin.h"
+
+#include "decode/sink.h"
+#include "status/scans.h"
+
+/*
+ * The workers' own writes carry this replication origin, so that no reader spends time on them.
+ * It is in no catalog: it marks heap records only, never a commit, and real origins count up
+ * from 1.
+ */
+#define CES_OWN_ORIGIN (DoNotReplicateId - 1)
+
+extern void ces_decoder_set_callbacks(OutputPluginCallbacks *callbacks);
+extern void ces_decoder_attach(LogicalDecodingContext *context, CesSink *sink, List *epochs);
+extern CesScanCounts *ces_decoder_counts(LogicalDecodingContext *context);
+
+#endif

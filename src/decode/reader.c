@@ -1,0 +1,218 @@
+/*
+ * reader.c
+ *		Decodes WAL inside a worker, from the slot that the worker holds.
+ *
+ * The reader never sleeps.  Where it must wait, it returns to the worker's loop, which sees the
+ * current catalogs and can be told to stop.
+ */
+#include "postgres.h"
+
+#include "access/heapam_xlog.h"
+#include "access/xact.h"
+#include "access/xlog_internal.h"
+#include "access/xlogutils.h"
+#include "compat.h"
+#include "miscadmin.h"
+#include "replication/decode.h"
+#include "replication/syncrep.h"
+#include "replication/walsender.h"
+#include "replication/walsender_private.h"
+#include "storage/procarray.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+
+#include "decode/decoder.h"
+#include "decode/reader.h"
+#include "decode/slot.h"
+
+/* About a millisecond of work, after which the worker's loop gets a turn. */
+#define RECORDS_PER_READ 2000
+
+/*
+ * We start only on records that are flushed in part.  The rest of one is already being written,
+ * so flushing it is quick, whereas giving up halfway would leave the WAL reader in disarray.
+ */
+static int
+read_page(XLogReaderState *state, XLogRecPtr page_lsn, int length, XLogRecPtr record_lsn,
+		  char *page)
+{
+	if (page_lsn + length > GetFlushRecPtr(NULL))
+		XLogFlush(page_lsn + length);
+	return read_local_xlog_page(state, page_lsn, length, record_lsn, page);
+}
+
+/* The sink gets the transactions that commit from "start_lsn", or the slot's position, on. */
+CesReader *
+ces_reader_open(CesSink *sink, XLogRecPtr start_lsn)
+{
+	CesReader *reader = MemoryContextAllocZero(TopMemoryContext, sizeof(CesReader));
+	MemoryContext previous = CurrentMemoryContext;
+	int settings_level;
+
+	reader->position = Max(start_lsn, MyReplicationSlot->data.confirmed_flush);
+	reader->next_record_lsn = MyReplicationSlot->data.restart_lsn;
+
+	/*
+	 * A context created outside a transaction marks the process PROC_IN_LOGICAL_DECODING.  Others
+	 * would then overlook our transactions, and take the rows that we write for aborted.
+	 */
+	InvalidateSystemCaches();
+	StartTransactionCommand();
+	settings_level = NewGUCNestLevel();
+	ces_slot_permit_plugin();
+
+	MemoryContextSwitchTo(TopMemoryContext);
+	reader->context =
+		CreateDecodingContext(reader->position, NIL, false,
+							  XL_ROUTINE(.page_read = read_page, .segment_open = wal_segment_open,
+										 .segment_close = wal_segment_close),
+							  NULL, NULL, NULL);
+	MemoryContextSwitchTo(reader->context->context);
+	ces_decoder_attach(reader->context, sink, ces_epochs_load(sink->feature));
+
+	AtEOXact_GUC(true, settings_level);
+	CommitTransactionCommand();
+	InvalidateSystemCaches();
+	MemoryContextSwitchTo(previous);
+
+	XLogBeginRead(reader->context->reader, reader->next_record_lsn);
+	return reader;
+}
+
+void
+ces_reader_close(CesReader *reader)
+{
+	FreeDecodingContext(reader->context);
+	pfree(reader);
+}
+
+/* Whether a failover would keep the WAL up to "lsn". */
+bool
+ces_standbys_have(XLogRecPtr lsn)
+{
+	if (max_wal_senders > 0 && SyncRepStandbyNames != NULL && SyncRepStandbyNames[0] != '\0')
+	{
+		XLogRecPtr replicated;
+
+		LWLockAcquire(SyncRepLock, LW_SHARED);
+		replicated = WalSndCtl->lsn[SYNC_REP_WAIT_FLUSH];
+		LWLockRelease(SyncRepLock);
+		if (replicated < lsn)
+			return false;
+	}
+	return ces_standby_slots_have(lsn);
+}
+
+/*
+ * What the record must wait for, or NULL.  A commit is in the log before other sessions see it
+ * and before a standby has it, and a consumer must not learn of it sooner than they do.
+ */
+static const char *
+reason_to_wait(const CesReader *reader, XLogReaderState *record)
+{
+	uint8 kind = XLogRecGetInfo(record) & XLOG_XACT_OPMASK;
+	xl_xact_parsed_commit commit;
+
+	if (XLogRecGetRmid(record) != RM_XACT_ID || record->ReadRecPtr < reader->position ||
+		(kind != XLOG_XACT_COMMIT && kind != XLOG_XACT_COMMIT_PREPARED))
+		return NULL;
+
+	ParseCommitRecord(XLogRecGetInfo(record), (xl_xact_commit *) XLogRecGetData(record), &commit);
+	if (commit.dbId != MyDatabaseId)
+		return NULL;
+
+	/* The last test alone would pass once the committer's own wait had been cancelled. */
+	if (!ces_standbys_have(record->EndRecPtr))
+		return "synchronous standby";
+	if (TransactionIdIsInProgress(kind == XLOG_XACT_COMMIT ? XLogRecGetXid(record)
+														   : commit.twophase_xid))
+		return "commit";
+	return NULL;
+}
+
+static bool
+is_activity(XLogReaderState *record)
+{
+	uint8 kind = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
+
+	if (XLogRecGetOrigin(record) == CES_OWN_ORIGIN)
+		return false;
+	if (XLogRecGetRmid(record) == RM_HEAP_ID)
+		return kind != XLOG_HEAP_LOCK && kind != XLOG_HEAP_INPLACE;
+	return XLogRecGetRmid(record) == RM_HEAP2_ID && kind == XLOG_HEAP2_MULTI_INSERT;
+}
+
+static void
+read_record(CesReader *reader)
+{
+	char *problem = NULL;
+
+	if (XLogReadRecord(reader->context->reader, &problem) == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED),
+				 errmsg("could not read WAL at %X/%X: %s", LSN_FORMAT_ARGS(reader->next_record_lsn),
+						problem ? problem : "no record")));
+	reader->holds_record = true;
+}
+
+/* Feeds the sink for a short while.  The caller is outside any transaction. */
+CesReadResult
+ces_reader_read(CesReader *reader)
+{
+	XLogReaderState *record = reader->context->reader;
+	CesScanCounts *counts = ces_reader_counts(reader);
+	XLogRecPtr flushed = GetFlushRecPtr(NULL);
+
+	reader->should_yield = false;
+	for (int i = 0; i < RECORDS_PER_READ && !reader->should_yield; i++)
+	{
+		if (!reader->holds_record)
+		{
+			if (reader->next_record_lsn >= flushed)
+				return CES_READ_CAUGHT_UP;
+			read_record(reader);
+		}
+
+		reader->waiting_for = reason_to_wait(reader, record);
+		if (reader->waiting_for)
+			return CES_READ_WAITING;
+
+		if (is_activity(record))
+			reader->activity_lsn = record->EndRecPtr;
+		LogicalDecodingProcessRecord(reader->context, record);
+
+		reader->holds_record = false;
+		reader->next_record_lsn = record->EndRecPtr;
+		reader->position = Max(reader->position, record->EndRecPtr);
+		counts->log_records++;
+		CHECK_FOR_INTERRUPTS();
+	}
+	return CES_READ_MORE;
+}
+
+bool
+ces_reader_has_input(const CesReader *reader)
+{
+	return reader->next_record_lsn < GetFlushRecPtr(NULL);
+}
+
+CesScanCounts *
+ces_reader_counts(CesReader *reader)
+{
+	return ces_decoder_counts(reader->context);
+}
+
+/* The end of the last record written, flushed or not: a position that a reader will reach. */
+XLogRecPtr
+ces_wal_end(void)
+{
+	XLogRecPtr next = GetXLogInsertRecPtr();
+
+	/* At the start of a page, the next record would go after the page header. */
+	if (XLogSegmentOffset(next, wal_segment_size) == SizeOfXLogLongPHD)
+		return next - SizeOfXLogLongPHD;
+	if (next % XLOG_BLCKSZ == SizeOfXLogShortPHD)
+		return next - SizeOfXLogShortPHD;
+	return next;
+}

@@ -1,0 +1,88 @@
+/*
+ * sink.h
+ *		The seam between decoding and whatever consumes changes.
+ *
+ * A sink gets each committed transaction that touches a table it cares for, in commit order: one
+ * begin, rows and control records in the order they were written, one commit.  Callbacks see the
+ * catalogs as they were at the time and must not write.  Their memory context is emptied after
+ * each call, and what they are passed does not outlast it.
+ */
+#ifndef CES_DECODE_SINK_H
+#define CES_DECODE_SINK_H
+
+#include "access/xlogdefs.h"
+#include "datatype/timestamp.h"
+#include "utils/relcache.h"
+#include "utils/uuid.h"
+
+#include "catalog/feature.h"
+
+typedef struct CesTransaction
+{
+	TransactionId xid;
+	uint16 epoch;
+	XLogRecPtr begin_lsn;
+	XLogRecPtr commit_lsn; /* start of the commit record */
+	XLogRecPtr end_lsn;	   /* its end */
+	TimestampTz commit_time;
+
+	/* Set if the "transaction" is a chunk of existing rows, read when the log stood at these LSNs.
+	 */
+	const pg_uuid_t *snapshot_id;
+} CesTransaction;
+
+typedef enum CesOperation
+{
+	CES_INSERT,
+	CES_UPDATE,
+	CES_DELETE
+} CesOperation;
+
+/* One version of a row.  The arrays are indexed by CesColumn.source; values may be toasted. */
+typedef struct CesImage
+{
+	Datum *values;
+	bool *nulls;
+	bool *absent; /* the log lacks the value; NULL if it lacks none, as under full old rows */
+} CesImage;
+
+typedef struct CesRow
+{
+	CesOperation operation;
+	XLogRecPtr lsn;		 /* rows of one COPY share theirs */
+	const CesImage *old; /* NULL for an insert */
+	const CesImage *new; /* NULL for a delete */
+} CesRow;
+
+/* A row of ces.control; see there for the fields.  Strings may be NULL. */
+typedef struct CesControl
+{
+	XLogRecPtr lsn;
+	const char *kind;
+	Oid relid;
+	const pg_uuid_t *group_id;
+	const char *name;
+	const char *key;
+	const char *payload;
+} CesControl;
+
+typedef struct CesSink CesSink;
+
+struct CesSink
+{
+	CesFeature feature;
+
+	/*
+	 * Returns what row() needs for the rows stored in "leaf", or NULL to skip them.  "lineage" is
+	 * the OID of the leaf and then those of the partitioned tables above it.  The result is built
+	 * in the current memory context, and kept until any of those tables is invalidated.
+	 */
+	void *(*prepare)(CesSink *sink, Relation leaf, List *lineage);
+
+	void (*begin)(CesSink *sink, const CesTransaction *transaction);
+	void (*row)(CesSink *sink, void *prepared, const CesRow *row);
+	void (*control)(CesSink *sink, const CesControl *control); /* optional */
+	void (*commit)(CesSink *sink, const CesTransaction *transaction);
+};
+
+#endif

@@ -1,0 +1,155 @@
+/*
+ * table.c
+ *		A tracked table's shape, as consumers know it.
+ */
+#include "postgres.h"
+
+#include "access/attmap.h"
+#include "access/htup_details.h"
+#include "catalog/pg_index.h"
+#include "commands/dbcommands.h"
+#include "compat.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "decode/relations.h"
+#include "decode/table.h"
+
+/* A partition has its parent's columns, but perhaps in another order. */
+static int
+source_of(Form_pg_attribute attribute, Relation leaf)
+{
+	if (attribute->attrelid == RelationGetRelid(leaf))
+		return attribute->attnum - 1;
+	return get_attnum(RelationGetRelid(leaf), NameStr(attribute->attname)) - 1;
+}
+
+static void
+describe_columns(CesTable *table, TupleDesc descriptor, Relation leaf)
+{
+	int index = -1;
+
+	table->columns = palloc0(descriptor->natts * sizeof(CesColumn));
+	for (int i = 0; i < descriptor->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(descriptor, i);
+		CesColumn *column = &table->columns[table->column_count];
+
+		if (attribute->attisdropped)
+			continue;
+		index++;
+
+		/* Its value is not in the log, and must not pass for NULL. */
+		if (ces_attribute_is_virtual(attribute))
+			continue;
+
+		column->name = pstrdup(NameStr(attribute->attname));
+		column->type_name = format_type_with_typemod(attribute->atttypid, attribute->atttypmod);
+		column->number = attribute->attnum;
+		column->index = index;
+		column->source = source_of(attribute, leaf);
+		column->base_typmod = attribute->atttypmod;
+		column->base_type = getBaseTypeAndTypmod(attribute->atttypid, &column->base_typmod);
+		column->length = attribute->attlen;
+		column->by_value = attribute->attbyval;
+		column->not_null = attribute->attnotnull;
+		ces_relations_watch(TYPEOID, attribute->atttypid);
+		table->column_count++;
+	}
+}
+
+static void
+add_key_column(CesTable *table, AttrNumber number)
+{
+	for (int i = 0; i < table->column_count; i++)
+	{
+		if (table->columns[i].number == number)
+		{
+			table->columns[i].is_key = true;
+			table->key[table->key_count++] = i;
+		}
+	}
+}
+
+/* A deferrable key is not unique in the middle of a statement, so it identifies no row. */
+static void
+describe_key(CesTable *table, Relation relation)
+{
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(relation))
+	{
+		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
+		Form_pg_index index;
+
+		if (!HeapTupleIsValid(tuple))
+			elog(ERROR, "cache lookup failed for index %u", lfirst_oid(cell));
+		index = (Form_pg_index) GETSTRUCT(tuple);
+		if (index->indisprimary && index->indimmediate)
+		{
+			table->key = palloc(index->indnkeyatts * sizeof(int));
+			for (int i = 0; i < index->indnkeyatts; i++)
+				add_key_column(table, index->indkey.values[i]);
+		}
+		ReleaseSysCache(tuple);
+	}
+}
+
+/* Describes table "relid" for the rows stored in "leaf": itself, or one of its partitions. */
+CesTable *
+ces_table_describe(Oid relid, Relation leaf)
+{
+	CesTable *table = palloc0(sizeof(CesTable));
+	Relation relation = RelationIdGetRelation(relid);
+
+	if (!RelationIsValid(relation))
+		elog(ERROR, "could not open relation with OID %u", relid);
+
+	table->relid = relid;
+	table->database = get_database_name(MyDatabaseId);
+	table->schema = get_namespace_name(RelationGetNamespace(relation));
+	table->name = pstrdup(RelationGetRelationName(relation));
+	ces_relations_watch(NAMESPACEOID, RelationGetNamespace(relation));
+	describe_columns(table, RelationGetDescr(relation), leaf);
+	describe_key(table, relation);
+
+	RelationClose(relation);
+	return table;
+}
+
+/* Returns an index into table->columns, or -1. */
+int
+ces_table_find_column(const CesTable *table, const char *name)
+{
+	for (int i = 0; i < table->column_count; i++)
+		if (strcmp(table->columns[i].name, name) == 0)
+			return i;
+	return -1;
+}
+
+/*
+ * Whether an update changed the column.  Values are compared as stored, since 1.0 and 1.00 are
+ * equal but do not read the same.
+ */
+bool
+ces_column_changed(const CesColumn *column, const CesRow *row)
+{
+	int source = column->source;
+
+	/* Only an unchanged value is left out of a new row, and only an unchanged key of an old one. */
+	if (!ces_image_has(row->new, column))
+		return false;
+	if (!ces_image_has(row->old, column))
+		return !column->is_key;
+
+	if (row->old->nulls[source] || row->new->nulls[source])
+		return row->old->nulls[source] != row->new->nulls[source];
+	if (row->old->values[source] == row->new->values[source])
+		return false;
+	return !datum_image_eq(row->old->values[source], row->new->values[source], column->by_value,
+						   column->length);
+}
