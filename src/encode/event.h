@@ -1,0 +1,77 @@
+/*
+ * event.h
+ *		One event, before and after a format has encoded it.
+ */
+#ifndef CES_ENCODE_EVENT_H
+#define CES_ENCODE_EVENT_H
+
+#include "catalog/groups.h"
+#include "encode/stamp.h"
+#include "encode/value.h"
+
+typedef struct CesFormat CesFormat;
+typedef struct CesChannel CesChannel;
+
+/* All that is constant for the rows of one table, stored in one partition, in one group. */
+typedef struct CesRoute
+{
+	const CesGroupConfig *group;
+	const CesMember *member;
+	const CesTable *table;
+	CesValueWriter *writers; /* one for each of table->columns */
+
+	const CesFormat *format;
+	void *format_state;
+
+	CesText key_prefix;
+	int partition_column; /* index into table->columns, or -1 */
+
+	CesChannel *channel;
+	void *target; /* the outlet's: where the records go */
+} CesRoute;
+
+/* What every format is given. */
+typedef struct CesEvent
+{
+	const CesRoute *route;
+	const CesStamp *stamp;
+	CesOperation operation;
+	int64 sequence;
+	const CesImage *old; /* NULL if the event has no old row */
+	const CesImage *new;
+	const bool *carried; /* which of table->columns the event has; NULL for all */
+} CesEvent;
+
+/* An encoded event, not yet in its envelope.  It outlives its route, so it points into none. */
+typedef struct CesMessage
+{
+	const CesFormat *format;
+	void *target;
+	Oid relid;
+	CesOperation operation;
+	int64 sequence;
+	int first_segment_index;
+
+	bool has_key;
+	CesBuffer key;
+	CesBuffer data;
+	Size final_flag_offset; /* where in the data "finalevent" is, for mark_final() */
+} CesMessage;
+
+extern void ces_event_choose_columns(CesEvent *event, const CesRow *row);
+extern bool ces_event_omits_old(const CesEvent *event, const CesColumn *column);
+
+static inline bool
+ces_event_carries(const CesEvent *event, int column)
+{
+	return event->carried == NULL || event->carried[column];
+}
+
+/* The row that the event's key and partition come from. */
+static inline const CesImage *
+ces_event_subject(const CesEvent *event)
+{
+	return event->new ? event->new : event->old;
+}
+
+#endif

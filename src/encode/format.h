@@ -1,0 +1,56 @@
+/*
+ * format.h
+ *		What an encoding must provide.
+ */
+#ifndef CES_ENCODE_FORMAT_H
+#define CES_ENCODE_FORMAT_H
+
+#include "encode/event.h"
+
+#define CES_EVENT_TYPE "com.microsoft.SQL.CES.DML.V1"
+
+/* An event's "source" is what marks a snapshot's rows: SQL Server's Avro schema has no room. */
+#define ces_event_source(stamp) ((stamp)->transaction.snapshot_id ? "/snapshot" : "/")
+
+/* No format's envelope adds more than this to the data in it. */
+#define CES_MAX_ENVELOPE_BYTES 512
+
+/* The part of a message's data that one record holds: all of it, unless it is large. */
+typedef struct CesSegment
+{
+	const CesMessage *message;
+	const CesOrigin *origin;
+	int index;
+	Size offset;
+	Size length;
+	bool is_last;
+} CesSegment;
+
+struct CesFormat
+{
+	const char *name;		  /* as in ces.group_config.encoding */
+	const char *content_type; /* for the Kafka header */
+	bool is_text;
+
+	/* Works out what is constant for a route, in the current memory context. */
+	void *(*prepare)(const CesRoute *route);
+
+	/* Fills message->data as if more events followed in the transaction. */
+	void (*encode)(const CesEvent *event, CesMessage *message);
+
+	/* None did. */
+	void (*mark_final)(CesMessage *message);
+
+	/* Shortens a segment's length to where the data may be cut.  data[length] is readable. */
+	Size (*boundary)(const char *data, Size length);
+
+	/* Writes a segment in its envelope, and returns the end. */
+	char *(*wrap)(char *out, const CesSegment *segment);
+};
+
+extern const CesFormat ces_json_format;
+
+extern const CesFormat *ces_format_by_name(const char *name);
+extern const char *ces_operation_name(CesOperation operation);
+
+#endif

@@ -1,0 +1,13 @@
+/*
+ * key.h
+ *		The Kafka key of an event, which decides its partition.
+ */
+#ifndef CES_ENCODE_KEY_H
+#define CES_ENCODE_KEY_H
+
+#include "encode/event.h"
+
+extern void ces_key_prepare(CesRoute *route);
+extern void ces_key_encode(const CesEvent *event, CesMessage *message);
+
+#endif

@@ -1,0 +1,60 @@
+/*
+ * segment.c
+ *		Puts a message into as many envelopes as its size needs.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "encode/segment.h"
+
+/* Without a key, an event's segments would scatter over the partitions. */
+static void
+key_by_event(CesMessage *message, const CesOrigin *origin)
+{
+	char *out = ces_buffer_reserve(&message->key, CES_LOGICAL_ID_LENGTH);
+
+	ces_buffer_advance(&message->key, ces_put_logical_id(out, origin, message->sequence));
+	message->has_key = true;
+}
+
+void
+ces_send_segments(CesOutlet *outlet, CesChannel *channel, const CesOrigin *origin,
+				  CesMessage *message, CesBuffer *scratch)
+{
+	const CesFormat *format = message->format;
+	Size room = channel->max_record_bytes - CES_MAX_ENVELOPE_BYTES;
+	CesSegment segment = {.message = message,
+						  .origin = origin,
+						  .index = message->first_segment_index};
+	CesRecord record = {.target = message->target,
+						.content_type = format->content_type,
+						.transaction = &origin->stamp->transaction,
+						.sequence = message->sequence,
+						.relid = message->relid};
+
+	if (!message->has_key && message->data.length > room)
+		key_by_event(message, origin);
+	if (message->has_key)
+		record.key = ces_buffer_text(&message->key);
+	room -= record.key.length;
+
+	do
+	{
+		Size rest = message->data.length - segment.offset;
+		char *out;
+
+		segment.is_last = rest <= room;
+		segment.length =
+			segment.is_last ? rest : format->boundary(message->data.data + segment.offset, room);
+
+		out = ces_buffer_reserve(scratch, segment.length + CES_MAX_ENVELOPE_BYTES);
+		record.value = (CesText){out, format->wrap(out, &segment) - out};
+		record.completes_event = segment.is_last;
+		outlet->send(outlet, channel, &record);
+
+		segment.offset += segment.length;
+		segment.index++;
+		CHECK_FOR_INTERRUPTS();
+	} while (!segment.is_last);
+}

@@ -1,0 +1,13 @@
+/*
+ * segment.h
+ *		Puts a message into as many envelopes as its size needs.
+ */
+#ifndef CES_ENCODE_SEGMENT_H
+#define CES_ENCODE_SEGMENT_H
+
+#include "encode/outlet.h"
+
+extern void ces_send_segments(CesOutlet *outlet, CesChannel *channel, const CesOrigin *origin,
+							  CesMessage *message, CesBuffer *scratch);
+
+#endif

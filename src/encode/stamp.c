@@ -1,0 +1,133 @@
+/*
+ * stamp.c
+ *		What identifies an event and its transaction, as text.
+ *
+ * All of it follows from the log, so that an event sent again is the same to the byte.
+ */
+#include "postgres.h"
+
+#include "port/pg_bswap.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "encode/stamp.h"
+#include "encode/value.h"
+
+#define SECONDS_LENGTH 19 /* YYYY-MM-DDThh:mm:ss */
+
+static char *
+put_upper_hex(char *out, uint64 value, int digits)
+{
+	for (int i = digits - 1; i >= 0; i--, value >>= 4)
+		out[i] = "0123456789ABCDEF"[value & 15];
+	return out + digits;
+}
+
+/* Ten bytes, the epoch first, in SQL Server's three groups. */
+char *
+ces_put_lsn(char *out, uint16 epoch, XLogRecPtr lsn)
+{
+	out = put_upper_hex(out, (uint64) epoch << 16 | lsn >> 48, 8);
+	*out++ = ':';
+	out = put_upper_hex(out, lsn >> 16, 8);
+	*out++ = ':';
+	return put_upper_hex(out, lsn, 4);
+}
+
+static void
+set_time(CesStamp *stamp, TimestampTz time)
+{
+	char text[64];
+
+	/* Commits come many to a second, and only the milliseconds differ. */
+	if (stamp->time[0] == '\0' ||
+		time / USECS_PER_SEC != stamp->transaction.commit_time / USECS_PER_SEC)
+	{
+		pg_time_t seconds = timestamptz_to_time_t(time);
+
+		pg_strftime(text, sizeof(text), "%Y-%m-%dT%H:%M:%S.000Z", pg_gmtime(&seconds));
+		memcpy(stamp->time, text, CES_TIME_LENGTH);
+	}
+	pg_ultostr_zeropad(stamp->time + SECONDS_LENGTH + 1, (uint64) time / 1000 % 1000, 3);
+}
+
+/* The stamp is zeroed, or holds an earlier transaction. */
+void
+ces_stamp_set(CesStamp *stamp, const CesTransaction *transaction)
+{
+	set_time(stamp, transaction->commit_time);
+	stamp->transaction = *transaction;
+	ces_put_lsn(stamp->commit_lsn, transaction->epoch, transaction->commit_lsn);
+	ces_put_lsn(stamp->begin_lsn, transaction->epoch, transaction->begin_lsn);
+}
+
+void
+ces_origin_init(CesOrigin *origin, const pg_uuid_t *id)
+{
+	origin->id = *id;
+	*ces_put_uuid(origin->logical_id_prefix, id) = ':';
+}
+
+void
+ces_origin_set_stamp(CesOrigin *origin, const CesStamp *stamp)
+{
+	char *out = origin->logical_id_prefix + CES_UUID_LENGTH + 1;
+
+	origin->stamp = stamp;
+	out = put_upper_hex(out, stamp->transaction.epoch, 4);
+	*put_upper_hex(out, stamp->transaction.commit_lsn, 16) = ':';
+}
+
+char *
+ces_put_logical_id(char *out, const CesOrigin *origin, int64 sequence)
+{
+	out = ces_put(out, origin->logical_id_prefix, sizeof(origin->logical_id_prefix));
+	memset(out, '0', CES_SEQUENCE_DIGITS);
+	for (int i = CES_SEQUENCE_DIGITS - 1; sequence > 0; i--, sequence /= 10)
+		out[i] = '0' + sequence % 10;
+	return out + CES_SEQUENCE_DIGITS;
+}
+
+/* Every bit of the result depends on every bit of the input. */
+static inline uint64
+scramble(uint64 bits)
+{
+	bits = (bits ^ bits >> 32) * UINT64CONST(0xD6E8FEB86659FD93);
+	bits = (bits ^ bits >> 32) * UINT64CONST(0xD6E8FEB86659FD93);
+	return bits ^ bits >> 32;
+}
+
+/* A permutation of 128 bits: for one state, different inputs give different states. */
+static inline void
+absorb(uint64 state[2], uint64 first, uint64 second)
+{
+	state[0] ^= first;
+	state[1] ^= second;
+	state[0] += scramble(state[1]);
+	state[1] += scramble(state[0]);
+	state[0] += scramble(state[1]);
+}
+
+/* The id of the segment that holds these bytes of an event's data. */
+char *
+ces_put_event_id(char *out, const CesOrigin *origin, int64 sequence, Size offset, Size length)
+{
+	const CesTransaction *transaction = &origin->stamp->transaction;
+	uint64 state[2];
+	pg_uuid_t id;
+
+	/* The byte order is fixed, so that ids do not depend on the machine. */
+	memcpy(state, origin->id.data, UUID_LEN);
+	state[0] = pg_ntoh64(state[0]);
+	state[1] = pg_ntoh64(state[1]);
+	absorb(state, transaction->commit_lsn, (uint64) transaction->epoch << 48 | sequence);
+	absorb(state, offset, length);
+	state[0] = pg_hton64(state[0]);
+	state[1] = pg_hton64(state[1]);
+	memcpy(id.data, state, UUID_LEN);
+
+	/* Version 4, like SQL Server's, for consumers that check. */
+	id.data[6] = (id.data[6] & 0x0F) | 0x40;
+	id.data[8] = (id.data[8] & 0x3F) | 0x80;
+	return ces_put_uuid(out, &id);
+}

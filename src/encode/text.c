@@ -1,0 +1,181 @@
+/*
+ * text.c
+ *		UTF-8, and JSON strings inside JSON strings.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "mb/pg_wchar.h"
+
+#include "encode/text.h"
+
+/* The compiler maps this to SSE2, NEON or plain words, whichever the target has. */
+typedef uint8 ByteVector __attribute__((vector_size(16)));
+
+/* Backslashes, then at most "u00XX". */
+#define MAX_ESCAPE_LENGTH ((1 << CES_MAX_ESCAPE_DEPTH) + 5)
+
+#define CONVERSION_CHUNK 65536
+
+char *
+ces_put_hex(char *out, const uint8 *bytes, Size count)
+{
+	static const char digits[] = "0123456789abcdef";
+
+	for (Size i = 0; i < count; i++)
+	{
+		*out++ = digits[bytes[i] >> 4];
+		*out++ = digits[bytes[i] & 15];
+	}
+	return out;
+}
+
+/* Appends the longest start of the text that has a UTF-8 form, and returns its length. */
+static int
+convert_prefix(CesBuffer *buffer, const char *data, int length)
+{
+	static Oid conversion = InvalidOid;
+	int room = length * MAX_CONVERSION_GROWTH + 1;
+	char *out;
+
+	if (!OidIsValid(conversion) && GetDatabaseEncoding() != PG_SQL_ASCII)
+		conversion = FindDefaultConversionProc(GetDatabaseEncoding(), PG_UTF8);
+
+	/* With no encoding to convert from, whatever is UTF-8 already passes. */
+	if (!OidIsValid(conversion))
+	{
+		length = pg_encoding_verifymbstr(PG_UTF8, data, length);
+		ces_append(buffer, data, length);
+		return length;
+	}
+
+	out = ces_buffer_reserve(buffer, room);
+	length = pg_do_encoding_conversion_buf(conversion, GetDatabaseEncoding(), PG_UTF8,
+										   (unsigned char *) data, length, (unsigned char *) out,
+										   room, true);
+	buffer->length += strlen(out);
+	return length;
+}
+
+/* Converts from the database's encoding.  A byte with no meaning there is spelled \xNN. */
+CesText
+ces_to_utf8(CesText text)
+{
+	CesBuffer result;
+
+	if (GetDatabaseEncoding() == PG_UTF8)
+		return text;
+
+	ces_buffer_init(&result);
+	for (Size done = 0; done < text.length;)
+	{
+		const char *rest = text.data + done;
+		int converted = convert_prefix(&result, rest, Min(text.length - done, CONVERSION_CHUNK));
+
+		if (converted == 0)
+		{
+			char *out = ces_put_literal(ces_buffer_reserve(&result, 4), "\\x");
+
+			ces_buffer_advance(&result, ces_put_hex(out, (const uint8 *) rest, 1));
+			converted = 1;
+		}
+		done += converted;
+	}
+	return ces_buffer_text(&result);
+}
+
+/* Shortens "length" so that it cuts no character.  data[length] must be readable. */
+Size
+ces_utf8_boundary(const char *data, Size length)
+{
+	for (int i = 1; i < MAX_MULTIBYTE_CHAR_LEN && length > 0 && (data[length] & 0xC0) == 0x80; i++)
+		length--;
+	return length;
+}
+
+static inline bool
+needs_escape(uint8 byte)
+{
+	return byte < 0x20 || byte == '"' || byte == '\\';
+}
+
+static inline bool
+any_needs_escape(ByteVector bytes)
+{
+	ByteVector found = (ByteVector) ((bytes < 0x20) | (bytes == '"') | (bytes == '\\'));
+	uint64 halves[2];
+
+	memcpy(halves, &found, sizeof(halves));
+	return (halves[0] | halves[1]) != 0;
+}
+
+/* Each level of nesting doubles the backslashes of the one inside it. */
+static inline char *
+put_escape(char *out, uint8 byte, int depth)
+{
+	static const char letters[0x20] =
+		{['\b'] = 'b', ['\f'] = 'f', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't'};
+
+	memset(out, '\\', 1 << CES_MAX_ESCAPE_DEPTH);
+	if (byte >= 0x20)
+	{
+		out += (1 << depth) - 1;
+		*out++ = byte;
+		return out;
+	}
+
+	out += 1 << (depth - 1);
+	if (letters[byte])
+	{
+		*out++ = letters[byte];
+		return out;
+	}
+	return ces_put_hex(ces_put_literal(out, "u00"), &byte, 1);
+}
+
+/* Appends UTF-8 text as it reads inside "depth" JSON strings, one within the other. */
+void
+ces_append_escaped(CesBuffer *buffer, CesText text, int depth)
+{
+	const char *in = text.data;
+	const char *end = in + text.length;
+
+	if (depth == 0)
+	{
+		ces_append_text(buffer, text);
+		return;
+	}
+
+	while (in < end)
+	{
+		/* Room for the rest unescaped, and for one vector of nothing but escapes. */
+		char *out = ces_buffer_reserve(buffer, (end - in) + sizeof(ByteVector) * MAX_ESCAPE_LENGTH);
+		const char *stop;
+
+		for (; end - in >= (ptrdiff_t) sizeof(ByteVector); in += sizeof(ByteVector))
+		{
+			ByteVector bytes;
+
+			memcpy(&bytes, in, sizeof(bytes));
+			if (any_needs_escape(bytes))
+				break;
+			out = ces_put(out, (const char *) &bytes, sizeof(bytes));
+		}
+
+		for (stop = in + Min((Size) (end - in), sizeof(ByteVector)); in < stop; in++)
+		{
+			if (needs_escape(*in))
+				out = put_escape(out, *in, depth);
+			else
+				*out++ = *in;
+		}
+		ces_buffer_advance(buffer, out);
+	}
+}
+
+/* The same for a string in the database's encoding. */
+void
+ces_append_name(CesBuffer *buffer, const char *name, int depth)
+{
+	ces_append_escaped(buffer, ces_to_utf8(ces_text(name)), depth);
+}

@@ -1,0 +1,19 @@
+/*
+ * text.h
+ *		UTF-8, and JSON strings inside JSON strings.
+ */
+#ifndef CES_ENCODE_TEXT_H
+#define CES_ENCODE_TEXT_H
+
+#include "encode/buffer.h"
+
+#define CES_MAX_ESCAPE_DEPTH 3
+
+extern CesText ces_to_utf8(CesText text);
+extern Size ces_utf8_boundary(const char *data, Size length);
+
+extern void ces_append_escaped(CesBuffer *buffer, CesText text, int depth);
+extern void ces_append_name(CesBuffer *buffer, const char *name, int depth);
+extern char *ces_put_hex(char *out, const uint8 *bytes, Size count);
+
+#endif

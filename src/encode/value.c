@@ -1,0 +1,281 @@
+/*
+ * value.c
+ *		Spells a column's values as strings that PostgreSQL reads back unchanged.
+ *
+ * Common types have direct formatters.  The others go through their output functions, which
+ * depend on the settings that ces_value_settings_apply() fixes.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "common/shortest_dec.h"
+#include "compat.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/date.h"
+#include "utils/datetime.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "encode/value.h"
+
+#define BYTEA_PREFIX "\\x"
+
+/* lc_monetary is left alone: it says how many of a money value's digits are decimals. */
+static const char *const output_settings[][2] = {
+	{"DateStyle", "ISO"},
+	{"IntervalStyle", "postgres"},
+	{"TimeZone", "UTC"},
+	{"extra_float_digits", "3"},
+	{"bytea_output", "hex"},
+	{"search_path", "pg_catalog, pg_temp"},
+	{"quote_all_identifiers", "off"},
+};
+
+void
+ces_value_settings_apply(GucAction action)
+{
+	for (Size i = 0; i < lengthof(output_settings); i++)
+		set_config_option(output_settings[i][0], output_settings[i][1], PGC_USERSET, PGC_S_SESSION,
+						  action, true, 0, false);
+}
+
+static char *
+put_boolean(char *out, Datum value)
+{
+	*out = DatumGetBool(value) ? '1' : '0';
+	return out + 1;
+}
+
+static char *
+put_smallint(char *out, Datum value)
+{
+	return out + pg_ltoa(DatumGetInt16(value), out);
+}
+
+static char *
+put_integer(char *out, Datum value)
+{
+	return out + pg_ltoa(DatumGetInt32(value), out);
+}
+
+static char *
+put_bigint(char *out, Datum value)
+{
+	return out + pg_lltoa(DatumGetInt64(value), out);
+}
+
+static char *
+put_real(char *out, Datum value)
+{
+	return out + float_to_shortest_decimal_bufn(DatumGetFloat4(value), out);
+}
+
+static char *
+put_double(char *out, Datum value)
+{
+	return out + double_to_shortest_decimal_bufn(DatumGetFloat8(value), out);
+}
+
+char *
+ces_put_uuid(char *out, const pg_uuid_t *uuid)
+{
+	static const int group_bytes[] = {4, 2, 2, 2, 6};
+	const uint8 *bytes = uuid->data;
+
+	for (Size i = 0; i < lengthof(group_bytes); bytes += group_bytes[i++])
+	{
+		if (i > 0)
+			*out++ = '-';
+		out = ces_put_hex(out, bytes, group_bytes[i]);
+	}
+	return out;
+}
+
+static char *
+put_uuid(char *out, Datum value)
+{
+	return ces_put_uuid(out, DatumGetUUIDP(value));
+}
+
+static char *
+put_date(char *out, Datum value)
+{
+	DateADT date = DatumGetDateADT(value);
+	struct pg_tm fields;
+
+	if (DATE_NOT_FINITE(date))
+		EncodeSpecialDate(date, out);
+	else
+	{
+		j2date(date + POSTGRES_EPOCH_JDATE, &fields.tm_year, &fields.tm_mon, &fields.tm_mday);
+		EncodeDateOnly(&fields, USE_ISO_DATES, out);
+	}
+	return out + strlen(out);
+}
+
+static char *
+put_instant(char *out, Timestamp timestamp, bool with_zone)
+{
+	struct pg_tm fields;
+	fsec_t microseconds;
+
+	if (TIMESTAMP_NOT_FINITE(timestamp))
+		EncodeSpecialTimestamp(timestamp, out);
+	else if (timestamp2tm(timestamp, NULL, &fields, &microseconds, NULL, NULL) == 0)
+	{
+		/* Otherwise it says that the zone is unknown, and none is printed. */
+		fields.tm_isdst = 0;
+		EncodeDateTime(&fields, microseconds, with_zone, 0, NULL, USE_ISO_DATES, out);
+	}
+	else
+		ereport(ERROR,
+				(errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE), errmsg("timestamp out of range")));
+	return out + strlen(out);
+}
+
+static char *
+put_timestamp(char *out, Datum value)
+{
+	return put_instant(out, DatumGetTimestamp(value), false);
+}
+
+static char *
+put_timestamptz(char *out, Datum value)
+{
+	return put_instant(out, DatumGetTimestampTz(value), true);
+}
+
+static CesText
+stored_bytes(Datum value)
+{
+	struct varlena *bytes = PG_DETOAST_DATUM_PACKED(value);
+
+	return (CesText){VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes)};
+}
+
+static CesText
+string_text(CesValueWriter *writer, Datum value)
+{
+	return ces_to_utf8(stored_bytes(value));
+}
+
+/* byteaout() would refuse more than half a gigabyte. */
+static CesText
+bytea_text(CesValueWriter *writer, Datum value)
+{
+	CesText bytes = stored_bytes(value);
+	char *text = MemoryContextAllocHuge(CurrentMemoryContext, 2 * bytes.length + 2);
+	char *end =
+		ces_put_hex(ces_put_literal(text, BYTEA_PREFIX), (const uint8 *) bytes.data, bytes.length);
+
+	return (CesText){text, end - text};
+}
+
+static CesText
+output_text(CesValueWriter *writer, Datum value)
+{
+	return ces_to_utf8(ces_text(OutputFunctionCall(&writer->output, value)));
+}
+
+static CesText
+money_text(CesValueWriter *writer, Datum value)
+{
+	return output_text(writer, DirectFunctionCall1(cash_numeric, value));
+}
+
+static CesText
+money_array_text(CesValueWriter *writer, Datum value)
+{
+	ArrayType *array = DatumGetArrayTypeP(value);
+	Datum *elements;
+	bool *nulls;
+	int count;
+
+	deconstruct_array(array, ARR_ELEMTYPE(array), sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE,
+					  &elements, &nulls, &count);
+	for (int i = 0; i < count; i++)
+		if (!nulls[i])
+			elements[i] = DirectFunctionCall1(cash_numeric, elements[i]);
+	array = construct_md_array(elements, nulls, ARR_NDIM(array), ARR_DIMS(array), ARR_LBOUND(array),
+							   NUMERICOID, -1, false, TYPALIGN_INT);
+	return output_text(writer, PointerGetDatum(array));
+}
+
+static const struct
+{
+	Oid type;
+	CesPlainWriter plain;
+	CesText (*text)(CesValueWriter *writer, Datum value);
+	Oid output;
+} direct_writers[] = {
+	{.type = BOOLOID, .plain = put_boolean},
+	{.type = INT2OID, .plain = put_smallint},
+	{.type = INT4OID, .plain = put_integer},
+	{.type = INT8OID, .plain = put_bigint},
+	{.type = FLOAT4OID, .plain = put_real},
+	{.type = FLOAT8OID, .plain = put_double},
+	{.type = UUIDOID, .plain = put_uuid},
+	{.type = DATEOID, .plain = put_date},
+	{.type = TIMESTAMPOID, .plain = put_timestamp},
+	{.type = TIMESTAMPTZOID, .plain = put_timestamptz},
+	{.type = TEXTOID, .text = string_text},
+	{.type = VARCHAROID, .text = string_text},
+	{.type = BPCHAROID, .text = string_text},
+	{.type = JSONOID, .text = string_text},
+	{.type = BYTEAOID, .text = bytea_text},
+	{.type = MONEYOID, .text = money_text, .output = F_NUMERIC_OUT},
+	{.type = MONEYARRAYOID, .text = money_array_text, .output = F_ARRAY_OUT},
+};
+
+/* The writer keeps what it learns in the current memory context. */
+void
+ces_value_writer_init(CesValueWriter *writer, const CesColumn *column)
+{
+	Oid output;
+	bool is_varlena;
+
+	getTypeOutputInfo(column->base_type, &output, &is_varlena);
+	*writer = (CesValueWriter){.text = output_text};
+
+	for (Size i = 0; i < lengthof(direct_writers); i++)
+	{
+		if (direct_writers[i].type != column->base_type)
+			continue;
+		writer->plain = direct_writers[i].plain;
+		writer->text = direct_writers[i].text;
+		if (OidIsValid(direct_writers[i].output))
+			output = direct_writers[i].output;
+	}
+	fmgr_info(output, &writer->output);
+}
+
+/* The UTF-8 text of a value that is not NULL.  It may point into the value. */
+CesText
+ces_value_text(CesValueWriter *writer, Datum value)
+{
+	char *text;
+
+	if (writer->plain == NULL)
+		return writer->text(writer, value);
+	text = palloc(CES_PLAIN_VALUE_SIZE);
+	return (CesText){text, writer->plain(text, value) - text};
+}
+
+/*
+ * Cuts a value's text to "limit" bytes of the value, on a character boundary.  Returns how many
+ * bytes the whole value has, or 0 if it was left whole.
+ */
+Size
+ces_value_cut(const CesValueWriter *writer, CesText *text, Size limit)
+{
+	bool is_hex = writer->text == bytea_text;
+	Size whole = is_hex ? (text->length - strlen(BYTEA_PREFIX)) / 2 : text->length;
+
+	if (whole <= limit)
+		return 0;
+	text->length = is_hex ? strlen(BYTEA_PREFIX) + 2 * limit : ces_utf8_boundary(text->data, limit);
+	return whole;
+}
