@@ -1,0 +1,130 @@
+/*
+ * budget.c
+ *		Bounds the memory of records on their way, by making the reader wait or skip the group.
+ *
+ * The wait is inside a decoding callback, where we cannot read the current configuration and no
+ * other group gets anything.  So it ends, and the group falls behind, as soon as either matters.
+ */
+#include "postgres.h"
+
+#include "compat.h"
+#include "miscadmin.h"
+#include "utils/timestamp.h"
+
+#include "stream/producer.h"
+#include "stream/stream.h"
+
+#define GROUP_BUDGET (16 * 1024 * 1024)
+#define PRODUCER_BUDGET (32 * 1024 * 1024)
+
+/* A group that keeps the reader waiting more than half of the time runs up a debt. */
+#define MAX_DEBT_US 100000
+
+/* How long a change of configuration may wait for a transaction to be sent. */
+#define CONFIGURATION_PATIENCE_MS 1000
+
+#define MAX_SLEEP_MS 20
+
+static bool
+has_room(const CesGroup *group)
+{
+	return group->ledger.memory < GROUP_BUDGET && group->producer->ledger_memory < PRODUCER_BUDGET;
+}
+
+/* Whether another group could be having its events now. */
+static bool
+delays_others(const CesStream *stream, const CesGroup *group)
+{
+	bool producer_is_full = group->producer->ledger_memory >= PRODUCER_BUDGET;
+	ListCell *cell;
+
+	/* Those that are catching up share their worker as best they can. */
+	if (stream->role != CES_MAIN_WORKER)
+		return false;
+
+	foreach(cell, stream->groups)
+	{
+		const CesGroup *other = ces_stream_group(cell);
+
+		if (other != group && ces_group_is_flowing(other) &&
+			(other->producer != group->producer ||
+			 (!producer_is_full && other->ledger.memory < GROUP_BUDGET / 2)))
+			return true;
+	}
+	return false;
+}
+
+static void
+add_debt(CesGroup *group, TimestampTz wait_start, TimestampTz now)
+{
+	int64 repaid = wait_start - group->debt_time;
+
+	group->debt = Max(group->debt - repaid, 0) + (now - wait_start);
+	group->debt = Min(group->debt, 2 * MAX_DEBT_US);
+	group->debt_time = now;
+}
+
+static bool
+configuration_is_overdue(CesStream *stream, TimestampTz now)
+{
+	if (!ces_roster_is_outdated(stream))
+		return false;
+	if (stream->outdated_since == 0)
+		stream->outdated_since = now;
+	return TimestampDifferenceExceeds(stream->outdated_since, now, CONFIGURATION_PATIENCE_MS);
+}
+
+static void
+sleep_until_report(void)
+{
+	static uint32 wait_event = 0;
+
+	if (wait_event == 0)
+		wait_event = ces_wait_event("CesDestination");
+	WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+					  ces_wakeup_read_fd(), MAX_SLEEP_MS, wait_event);
+	ResetLatch(MyLatch);
+	ces_wakeup_clear();
+	CHECK_FOR_INTERRUPTS();
+}
+
+/* Returns false to give up on the group. */
+static bool
+wait_once(CesStream *stream, CesGroup *group)
+{
+	TimestampTz start = GetCurrentTimestamp();
+
+	if (group->has_stalled || configuration_is_overdue(stream, start) ||
+		(group->debt > MAX_DEBT_US && start - group->debt_time < MAX_DEBT_US &&
+		 delays_others(stream, group)))
+		return false;
+
+	ces_status_set_waiting(&stream->status->processes[stream->role], "destination");
+	sleep_until_report();
+	add_debt(group, start, GetCurrentTimestamp());
+
+	if (group->debt_time >= stream->next_round)
+		ces_stream_make_round(stream);
+	else
+		ces_producers_poll();
+
+	/* Let the worker's loop have a turn as soon as this transaction is done. */
+	stream->reader->should_yield = true;
+	return true;
+}
+
+/* Returns true once the group has a producer with room for a record. */
+bool
+ces_budget_admit(CesStream *stream, CesGroup *group)
+{
+	while (ces_group_is_flowing(group))
+	{
+		if (unlikely(group->producer == NULL))
+			ces_producer_join(group);
+		if (likely(has_room(group)))
+			return true;
+		if (!wait_once(stream, group))
+			break;
+	}
+	return false;
+}

@@ -1,0 +1,183 @@
+/*
+ * client.c
+ *		One librdkafka handle, from its creation to its end.
+ *
+ * We take everything from the handle's event queue, so none of our code runs on librdkafka's
+ * threads or inside its calls.
+ */
+#include "postgres.h"
+
+#include "stream/client.h"
+#include "stream/task.h"
+
+/* The task destroys the handle, which has no deadline, once the last user lets go. */
+struct CesHandleShare
+{
+	CesTask task;
+	rd_kafka_t *handle;
+	pg_atomic_uint32 users;
+};
+
+void
+ces_fault_set(CesFault *fault, rd_kafka_resp_err_t code, const char *text)
+{
+	fault->code = code;
+	strlcpy(fault->text, text ? text : rd_kafka_err2str(code), sizeof(fault->text));
+}
+
+static bool
+set_property(rd_kafka_conf_t *conf, const char *name, const char *value, CesFault *fault)
+{
+	return rd_kafka_conf_set(conf, name, value, fault->text, sizeof(fault->text)) ==
+		   RD_KAFKA_CONF_OK;
+}
+
+static bool
+configure(rd_kafka_conf_t *conf, const CesConnection *connection, int max_batch_bytes,
+		  CesFault *fault)
+{
+	char batch_size[16];
+
+	for (int i = 0; i < list_length(connection->properties); i += 2)
+		if (!set_property(conf, list_nth(connection->properties, i),
+						  list_nth(connection->properties, i + 1), fault))
+			return false;
+
+	rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR | RD_KAFKA_EVENT_LOG);
+	snprintf(batch_size, sizeof(batch_size), "%d", max_batch_bytes);
+	return set_property(conf, "log.queue", "true", fault) &&
+		   (max_batch_bytes == 0 || set_property(conf, "batch.size", batch_size, fault));
+}
+
+/*
+ * "max_batch_bytes" overrides the connection's unless it is 0.  On failure, returns false with
+ * the reason in client->fatal_fault; the client must be closed all the same.
+ */
+bool
+ces_client_open(CesClient *client, const CesConnection *connection, int max_batch_bytes)
+{
+	int wakeup_fd = ces_wakeup_write_fd();
+	CesFault *fault = &client->fatal_fault;
+	rd_kafka_conf_t *conf;
+
+	*client = (CesClient){.share = ces_task_alloc(sizeof(CesHandleShare))};
+	conf = rd_kafka_conf_new();
+	if (configure(conf, connection, max_batch_bytes, fault))
+		client->handle = rd_kafka_new(RD_KAFKA_PRODUCER, conf, fault->text, sizeof(fault->text));
+	if (client->handle == NULL)
+	{
+		rd_kafka_conf_destroy(conf);
+		fault->code = RD_KAFKA_RESP_ERR__INVALID_ARG;
+		return false;
+	}
+
+	client->share->handle = client->handle;
+	pg_atomic_init_u32(&client->share->users, 0);
+	rd_kafka_set_log_queue(client->handle, NULL);
+	client->events = rd_kafka_queue_get_main(client->handle);
+	rd_kafka_queue_io_event_enable(client->events, wakeup_fd, "", 1);
+	return true;
+}
+
+static void
+note_error(CesClient *client, rd_kafka_event_t *event)
+{
+	rd_kafka_resp_err_t code = rd_kafka_event_error(event);
+	CesFault *fatal = &client->fatal_fault;
+
+	if (rd_kafka_event_error_is_fatal(event))
+	{
+		fatal->code = rd_kafka_fatal_error(client->handle, fatal->text, sizeof(fatal->text));
+		return;
+	}
+
+	/* "All brokers are down" follows the error that says why. */
+	if (code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN || !client->connection_fault.code)
+		ces_fault_set(&client->connection_fault, code, rd_kafka_event_error_string(event));
+	client->connection_faults++;
+}
+
+static void
+note_log(rd_kafka_event_t *event)
+{
+	const char *facility;
+	const char *text;
+	int level;
+
+	if (rd_kafka_event_log(event, &facility, &text, &level) == 0)
+		elog(DEBUG1, "librdkafka: %s: %s", facility, text);
+}
+
+/* Returns the next batch of delivery reports, or NULL, and deals with the other events. */
+rd_kafka_event_t *
+ces_client_next_report(CesClient *client)
+{
+	rd_kafka_event_t *event;
+
+	while (client->events && (event = rd_kafka_queue_poll(client->events, 0)) != NULL)
+	{
+		switch (rd_kafka_event_type(event))
+		{
+			case RD_KAFKA_EVENT_DR:
+				return event;
+			case RD_KAFKA_EVENT_ERROR:
+				note_error(client, event);
+				break;
+			case RD_KAFKA_EVENT_LOG:
+				note_log(event);
+				break;
+			default:
+				break;
+		}
+		rd_kafka_event_destroy(event);
+	}
+	return NULL;
+}
+
+CesHandleShare *
+ces_client_share(CesClient *client)
+{
+	pg_atomic_fetch_add_u32(&client->share->users, 1);
+	return client->share;
+}
+
+/* Any thread may call this. */
+void
+ces_client_unshare(CesHandleShare *share)
+{
+	pg_atomic_fetch_sub_u32(&share->users, 1);
+}
+
+static void
+destroy_handle(CesTask *task)
+{
+	CesHandleShare *share = (CesHandleShare *) task;
+
+	while (pg_atomic_read_u32(&share->users) > 0)
+		pg_usleep(10000);
+	rd_kafka_destroy(share->handle);
+}
+
+static void
+free_share(CesTask *task)
+{
+	free(task);
+}
+
+/* Drops all unacknowledged records without reporting them.  The topic handles must be gone. */
+void
+ces_client_close(CesClient *client)
+{
+	if (client->handle == NULL)
+	{
+		free(client->share);
+		return;
+	}
+
+	rd_kafka_queue_io_event_enable(client->events, -1, NULL, 0);
+	rd_kafka_queue_destroy(client->events);
+	rd_kafka_purge(client->handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT |
+									   RD_KAFKA_PURGE_F_NON_BLOCKING);
+	ces_task_start(&client->share->task, destroy_handle, free_share);
+	ces_task_release(&client->share->task);
+}

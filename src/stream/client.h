@@ -1,0 +1,50 @@
+/*
+ * client.h
+ *		One librdkafka handle, from its creation to its end.
+ */
+#ifndef CES_STREAM_CLIENT_H
+#define CES_STREAM_CLIENT_H
+
+#include <librdkafka/rdkafka.h>
+
+#include "stream/connection.h"
+
+#define CES_FAULT_TEXT_SIZE 512
+
+/* Something that went wrong, in librdkafka's terms. */
+typedef struct CesFault
+{
+	rd_kafka_resp_err_t code;
+	char text[CES_FAULT_TEXT_SIZE];
+} CesFault;
+
+typedef struct CesClient
+{
+	rd_kafka_t *handle;
+
+	/* The latest trouble with a connection; librdkafka reconnects by itself. */
+	CesFault connection_fault;
+	int64 connection_faults;
+
+	/* Once this has a code, the handle is of no more use. */
+	CesFault fatal_fault;
+
+	/* Private to client.c. */
+	rd_kafka_queue_t *events;
+	struct CesHandleShare *share;
+} CesClient;
+
+/* Lets a task use the handle after the client has been closed. */
+typedef struct CesHandleShare CesHandleShare;
+
+extern bool ces_client_open(CesClient *client, const CesConnection *connection,
+							int max_batch_bytes);
+extern rd_kafka_event_t *ces_client_next_report(CesClient *client);
+extern void ces_client_close(CesClient *client);
+
+extern CesHandleShare *ces_client_share(CesClient *client);
+extern void ces_client_unshare(CesHandleShare *share);
+
+extern void ces_fault_set(CesFault *fault, rd_kafka_resp_err_t code, const char *text);
+
+#endif

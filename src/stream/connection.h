@@ -1,0 +1,21 @@
+/*
+ * connection.h
+ *		How to reach a group's destination, as librdkafka properties.
+ */
+#ifndef CES_STREAM_CONNECTION_H
+#define CES_STREAM_CONNECTION_H
+
+#include "catalog/groups.h"
+
+typedef struct CesConnection
+{
+	List *properties;	   /* C strings: a name, its value, the next name...; later ones win */
+	int max_message_bytes; /* the destination's own limit on a record */
+} CesConnection;
+
+extern void ces_connection_init(void);
+extern CesConnection *ces_connection_resolve(const CesGroupConfig *group);
+extern CesConnection *ces_connection_copy(const CesConnection *connection);
+extern bool ces_connection_equal(const CesConnection *a, const CesConnection *b);
+
+#endif

@@ -1,0 +1,49 @@
+/*
+ * ledger.h
+ *		The records that a group has handed to its producer, in the order of their events.
+ *
+ * Partitions acknowledge in any order, so a position counts only when all before it are in.
+ */
+#ifndef CES_STREAM_LEDGER_H
+#define CES_STREAM_LEDGER_H
+
+#include "encode/outlet.h"
+#include "status/groups.h"
+
+typedef struct CesLedger CesLedger;
+
+/* One record on its way. */
+typedef struct CesTicket
+{
+	struct CesTicket *next;
+	CesLedger *ledger;
+	CesPosition position; /* of its event */
+	XLogRecPtr begin_lsn;
+	TimestampTz commit_time;
+	Oid relid;
+	uint32 bytes;
+	bool completes_event;
+	bool is_acknowledged;
+} CesTicket;
+
+struct CesLedger
+{
+	CesPosition sent; /* the events up to here are acknowledged, or have tickets */
+	CesTicket *oldest;
+	CesTicket *newest;
+	Size memory; /* about what the producer holds for the tickets */
+	int64 events;
+};
+
+extern CesTicket *ces_ledger_add(CesLedger *ledger, const CesRecord *record);
+extern bool ces_ledger_retire(CesLedger *ledger, CesGroupProgress *progress);
+extern CesPosition ces_ledger_acknowledged(const CesLedger *ledger);
+extern void ces_ledger_void(CesLedger *ledger);
+
+static inline bool
+ces_ledger_is_empty(const CesLedger *ledger)
+{
+	return ledger->oldest == NULL;
+}
+
+#endif

@@ -1,0 +1,43 @@
+/*
+ * producer.h
+ *		The pool of producers: groups that connect in the same way share one.
+ */
+#ifndef CES_STREAM_PRODUCER_H
+#define CES_STREAM_PRODUCER_H
+
+#include "stream/topic.h"
+
+struct CesProducer
+{
+	MemoryContext memory;
+	CesConnection *connection;
+	bool is_for_suspects;
+	int max_batch_bytes;
+
+	CesClient client;
+	dlist_head groups;
+	Size ledger_memory; /* of all its groups */
+	int64 acknowledgements;
+	TimestampTz stop_time; /* when we learned that a failed record had stopped it */
+
+	/* See watch.c. */
+	CesProbe *probe;
+	int64 acknowledgements_before_probe;
+	int64 faults_before_probe;
+	TimestampTz next_recheck;
+};
+
+#define ces_producer_group(iterator) dlist_container(CesGroup, producer_link, (iterator).cur)
+
+/* A list of CesProducer. */
+extern List *ces_producers;
+
+extern void ces_producer_join(CesGroup *group);
+extern void ces_producer_leave(CesGroup *group);
+extern bool ces_producer_suits(const CesProducer *producer, const CesGroup *group);
+extern void ces_producer_discard(CesProducer *producer);
+
+extern void ces_producer_send(CesGroup *group, const CesRecord *record);
+extern void ces_producers_poll(void);
+
+#endif

@@ -1,0 +1,128 @@
+/*
+ * stream.c
+ *		The outlet that feeds the groups' producers.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "encode/encoder.h"
+#include "stream/stream.h"
+#include "stream/watch.h"
+
+#define RECORDS_PER_POLL 512
+
+/* How often to look after the groups while the reader is inside one long transaction. */
+#define ROUND_INTERVAL_MS 20
+
+/* Takes in what the producers have to say, looks after each group, and shows where it stands. */
+void
+ces_stream_make_round(CesStream *stream)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	ListCell *cell;
+
+	ces_producers_poll();
+	foreach(cell, stream->groups)
+	{
+		CesGroup *group = ces_stream_group(cell);
+
+		if (!group->is_ours)
+			continue;
+		ces_watch_group(group, now);
+		ces_group_publish(group, stream->role);
+	}
+	ces_watch_producers(now);
+
+	stream->records_since_poll = 0;
+	stream->next_round = TimestampTzPlusMilliseconds(now, ROUND_INTERVAL_MS);
+}
+
+bool
+ces_stream_has_records_pending(const CesStream *stream)
+{
+	ListCell *cell;
+
+	foreach(cell, stream->groups)
+		if (!ces_ledger_is_empty(&ces_stream_group(cell)->ledger))
+			return true;
+	return false;
+}
+
+static CesChannel *
+find_channel(CesOutlet *outlet, const CesGroupConfig *config)
+{
+	return &ces_roster_obtain((CesStream *) outlet, config)->channel;
+}
+
+static void *
+find_topic(CesChannel *channel, const CesTable *table)
+{
+	CesGroup *group = ces_group_of(channel, channel);
+
+	return group->config ? ces_topic_obtain(group, table->schema, table->name) : NULL;
+}
+
+static void
+fall_behind(CesGroup *group, const CesTransaction *transaction)
+{
+	if (group->is_level && ces_ledger_is_empty(&group->ledger))
+		group->progress.oldest_pending_commit = transaction->commit_time;
+	group->is_level = false;
+}
+
+static bool
+wants_event(CesChannel *channel, const CesTransaction *transaction, int64 sequence)
+{
+	CesGroup *group = ces_group_of(channel, channel);
+
+	if (!ces_position_precedes(group->ledger.sent,
+							   (CesPosition){transaction->commit_lsn, sequence}))
+		return false;
+	if (!ces_group_is_flowing(group))
+		fall_behind(group, transaction);
+	return group->is_level;
+}
+
+static void
+send_record(CesOutlet *outlet, CesChannel *channel, const CesRecord *record)
+{
+	CesStream *stream = (CesStream *) outlet;
+	CesGroup *group = ces_group_of(channel, channel);
+
+	if (++stream->records_since_poll >= RECORDS_PER_POLL)
+	{
+		stream->records_since_poll = 0;
+		if (GetCurrentTimestamp() >= stream->next_round)
+			ces_stream_make_round(stream);
+		else
+			ces_producers_poll();
+	}
+
+	if (ces_budget_admit(stream, group))
+		ces_producer_send(group, record);
+	else
+		fall_behind(group, record->transaction);
+}
+
+/* It has no groups until ces_roster_reload(). */
+CesStream *
+ces_stream_create(CesStatus *status, CesRole role)
+{
+	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+	HASHCTL control = {.keysize = sizeof(pg_uuid_t), .entrysize = sizeof(CesGroup)};
+	CesStream *stream = palloc0(sizeof(CesStream));
+
+	stream->outlet = (CesOutlet){.channel = find_channel,
+								 .target = find_topic,
+								 .wants = wants_event,
+								 .send = send_record};
+	stream->status = status;
+	stream->role = role;
+	stream->sink = ces_encoder_create(&stream->outlet);
+	stream->groups_by_id = hash_create("ces stream groups", 16, &control, HASH_ELEM | HASH_BLOBS);
+
+	MemoryContextSwitchTo(previous);
+	return stream;
+}

@@ -1,0 +1,47 @@
+/*
+ * stream.h
+ *		One worker's stream groups, and the outlet that feeds their producers.
+ */
+#ifndef CES_STREAM_STREAM_H
+#define CES_STREAM_STREAM_H
+
+#include "utils/hsearch.h"
+
+#include "decode/reader.h"
+#include "stream/group.h"
+
+typedef struct CesStream
+{
+	CesOutlet outlet;
+	CesStatus *status;
+	CesRole role;
+	CesSink *sink;
+	CesReader *reader; /* NULL until the worker opens one */
+
+	HTAB *groups_by_id;
+	List *groups; /* the ones being streamed, by either worker */
+	MemoryContext config_memory;
+	uint32 configuration_changes; /* the count that "groups" reflects */
+	bool has_unknown_groups;	  /* the log has named one since */
+	TimestampTz outdated_since;	  /* when a wait first noticed either; or 0 */
+
+	int records_since_poll;
+	TimestampTz next_round;
+} CesStream;
+
+#define ces_stream_group(cell) ((CesGroup *) lfirst(cell))
+
+/* stream.c */
+extern CesStream *ces_stream_create(CesStatus *status, CesRole role);
+extern void ces_stream_make_round(CesStream *stream);
+extern bool ces_stream_has_records_pending(const CesStream *stream);
+
+/* roster.c */
+extern CesGroup *ces_roster_obtain(CesStream *stream, const CesGroupConfig *config);
+extern bool ces_roster_is_outdated(const CesStream *stream);
+extern void ces_roster_reload(CesStream *stream);
+
+/* budget.c */
+extern bool ces_budget_admit(CesStream *stream, CesGroup *group);
+
+#endif

@@ -1,0 +1,162 @@
+/*
+ * task.c
+ *		Runs a blocking library call on a thread of its own.
+ *
+ * Nothing ever waits for such a thread, since a name lookup can hang for minutes.  Whichever side
+ * is last to finish with a task frees it.  Threads, ours and librdkafka's, wake the process
+ * through one pipe.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "storage/fd.h"
+#include "storage/ipc.h"
+
+#include "stream/task.h"
+
+enum
+{
+	TASK_RUNNING,
+	TASK_DONE,
+	TASK_ABANDONED
+};
+
+static int wakeup_pipe[2] = {-1, -1};
+
+/*
+ * The libraries' exit handlers free what live threads still use.  A crash there would restart the
+ * whole server, so we leave without running them; shared memory is detached by now.
+ */
+static void
+exit_at_once(int code, Datum unused)
+{
+	fflush(NULL);
+	_exit(code);
+}
+
+/* Call this before anything starts a thread. */
+void
+ces_threads_prepare(void)
+{
+	if (wakeup_pipe[0] >= 0)
+		return;
+
+	if (pipe(wakeup_pipe) != 0)
+		ereport(ERROR, (errcode_for_file_access(), errmsg("could not create pipe: %m")));
+	for (int i = 0; i < 2; i++)
+	{
+		ReserveExternalFD();
+		if (!pg_set_noblock(wakeup_pipe[i]) || fcntl(wakeup_pipe[i], F_SETFD, FD_CLOEXEC) != 0)
+			ereport(FATAL, (errcode_for_file_access(), errmsg("could not set up pipe: %m")));
+	}
+	on_proc_exit(exit_at_once, 0);
+}
+
+int
+ces_wakeup_read_fd(void)
+{
+	ces_threads_prepare();
+	return wakeup_pipe[0];
+}
+
+int
+ces_wakeup_write_fd(void)
+{
+	ces_threads_prepare();
+	return wakeup_pipe[1];
+}
+
+/* Call this after waking and before looking for work, or a wake-up may be lost. */
+void
+ces_wakeup_clear(void)
+{
+	char bytes[256];
+
+	while (read(wakeup_pipe[0], bytes, sizeof(bytes)) == sizeof(bytes))
+		continue;
+}
+
+/* Zeroed memory that a thread may free(). */
+void *
+ces_task_alloc(Size size)
+{
+	void *memory = calloc(1, size);
+
+	if (memory == NULL)
+		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory")));
+	return memory;
+}
+
+static void *
+run_thread(void *argument)
+{
+	CesTask *task = argument;
+
+	task->run(task);
+	if (pg_atomic_exchange_u32(&task->state, TASK_DONE) == TASK_ABANDONED)
+		task->release(task);
+	else
+	{
+		/* A full pipe wakes the process just as well. */
+		ssize_t written pg_attribute_unused() = write(wakeup_pipe[1], "", 1);
+	}
+	return NULL;
+}
+
+/* "release" frees the task; it runs on either thread, so it too must not call PostgreSQL. */
+void
+ces_task_start(CesTask *task, CesTaskFunction run, CesTaskFunction release)
+{
+	sigset_t all_signals;
+	sigset_t previous_signals;
+	pthread_t thread;
+	int failure;
+
+	ces_threads_prepare();
+	task->run = run;
+	task->release = release;
+	pg_atomic_init_u32(&task->state, TASK_RUNNING);
+
+	/* The thread inherits the mask, which keeps PostgreSQL's handlers off it. */
+	sigfillset(&all_signals);
+	pthread_sigmask(SIG_SETMASK, &all_signals, &previous_signals);
+	failure = pthread_create(&thread, NULL, run_thread, task);
+	pthread_sigmask(SIG_SETMASK, &previous_signals, NULL);
+
+	if (failure != 0)
+	{
+		release(task);
+		errno = failure;
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_RESOURCES), errmsg("could not start a thread: %m")));
+	}
+	pthread_detach(thread);
+}
+
+/* Once this is true, the result may be read. */
+bool
+ces_task_is_done(CesTask *task)
+{
+	bool is_done = pg_atomic_read_u32(&task->state) == TASK_DONE;
+
+	pg_read_barrier();
+	return is_done;
+}
+
+/* Lets a long task see that nobody wants its result. */
+bool
+ces_task_is_abandoned(CesTask *task)
+{
+	return pg_atomic_read_u32(&task->state) == TASK_ABANDONED;
+}
+
+/* Frees the task now if it is done, and otherwise when it is. */
+void
+ces_task_release(CesTask *task)
+{
+	if (pg_atomic_exchange_u32(&task->state, TASK_ABANDONED) == TASK_DONE)
+		task->release(task);
+}

@@ -1,0 +1,46 @@
+/*
+ * process.h
+ *		What all workers have in common: starting, transactions, sleeping and stopping.
+ */
+#ifndef CES_WORKER_PROCESS_H
+#define CES_WORKER_PROCESS_H
+
+#include "postmaster/bgworker.h"
+
+#include "decode/reader.h"
+#include "status/shared.h"
+
+typedef struct CesWorker
+{
+	CesStatus *status;
+	CesRole role;
+	CesProcess *process; /* status->processes[role] */
+
+	/* A run lasts from one slot's creation to its end; positions mean nothing outside theirs. */
+	pg_uuid_t run_id;
+	XLogRecPtr start_lsn; /* the position that ces.progress had when we started */
+
+	/* Private to process.c. */
+	WaitEventSet *wait_set;
+	XLogRecPtr seen_commit_lsn;
+	TimestampTz next_flush;
+	TimestampTz nap_end;
+} CesWorker;
+
+typedef void (*CesWorkerLoop)(CesWorker *worker);
+
+extern bool ces_workers_enabled;
+
+extern BackgroundWorkerHandle *ces_worker_launch(Oid database, CesFeature feature, CesRole role);
+extern void ces_worker_run(Datum argument, CesFeature feature, CesRole role, CesWorkerLoop loop);
+
+extern void ces_worker_begin_transaction(void);
+extern void ces_worker_commit_transaction(void);
+
+extern CesReadResult ces_worker_read(CesWorker *worker, CesReader *reader);
+extern void ces_worker_watch_fd(CesWorker *worker, int fd);
+extern bool ces_worker_sleep(CesWorker *worker, CesReader *reader, long timeout_ms);
+extern bool ces_worker_should_stop(void);
+extern void ces_worker_set_done(CesWorker *worker, XLogRecPtr lsn);
+
+#endif
