@@ -1,0 +1,41 @@
+EXTENSION = ces
+EXTVERSION = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" ces.control)
+MODULE_big = ces
+PGFILEDESC = "ces - change event streaming and change data capture"
+
+SRCS = ces_extension.c $(sort $(wildcard src/*/*.c))
+HDRS = $(sort $(wildcard src/*.h src/*/*.h))
+OBJS = $(SRCS:.c=.o)
+
+# The install script is its parts, in the order of their numbers.
+SCRIPT_PARTS = $(sort $(wildcard src/api/*.sql))
+DATA_built = ces--$(EXTVERSION).sql
+
+REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
+REGRESS_OPTS = --load-extension=ces --encoding=UTF8 --no-locale
+
+PG_CPPFLAGS = -Isrc -isystem $(includedir_server) -DCES_VERSION='"$(EXTVERSION)"'
+PG_CFLAGS = -pthread -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
+	-Wno-unused-parameter
+SHLIB_LINK = -pthread -lrdkafka -lprotobuf-c -lcurl
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs 2>/dev/null)
+
+# Nothing here is called from a query's expressions, so bitcode for JIT would go unused.
+override with_llvm = no
+
+# "make demo" and "make test" must start on a machine where they have yet to install PGXS.
+ifneq ($(wildcard $(PGXS)),)
+include $(PGXS)
+else
+all install installcheck:
+	$(error no PGXS found: install PostgreSQL's development package, or set PG_CONFIG)
+endif
+
+$(OBJS): $(HDRS)
+
+ces--$(EXTVERSION).sql: $(SCRIPT_PARTS)
+	cat $^ > $@
+
+include tools/tasks.mk

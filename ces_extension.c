@@ -1,0 +1,44 @@
+/*
+ * ces_extension.c
+ *		The module's entry points.
+ */
+#include "postgres.h"
+
+#include "compat.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+
+#include "ddl/hooks.h"
+#include "plugin/output.h"
+#include "status/shared.h"
+#include "stream/connection.h"
+#include "worker/launcher.h"
+#include "worker/transaction.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+PGDLLEXPORT void _PG_output_plugin_init(OutputPluginCallbacks *callbacks);
+
+void
+_PG_init(void)
+{
+	/* Loaded later, we can only tell our callers to preload us. */
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+
+	ces_shared_init();
+	ces_connection_init();
+	ces_launcher_init();
+	ces_transaction_init();
+	ces_hooks_init();
+
+	MarkGUCPrefixReserved("ces");
+}
+
+void
+_PG_output_plugin_init(OutputPluginCallbacks *callbacks)
+{
+	ces_output_init(callbacks);
+}

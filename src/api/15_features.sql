@@ -1,0 +1,209 @@
+-- Enabling a database for a feature, 'stream' or 'cdc', and whether it can run.
+--
+-- Every table has a primary key, so that a FOR ALL TABLES publication makes no write fail, and none
+-- has a foreign key, so that pg_restore may load them in any order.
+
+CREATE TABLE ces.feature (
+    name text PRIMARY KEY,
+    run_id uuid NOT NULL,
+    system_identifier bigint NOT NULL,
+    database oid NOT NULL,
+    start_lsn pg_lsn NOT NULL
+);
+COMMENT ON TABLE ces.feature IS 'what this database has enabled, and the server and slot (the run) that it was enabled with';
+
+CREATE TABLE ces.epoch (
+    feature text,
+    epoch integer,
+    timeline bigint NOT NULL,
+    start_lsn pg_lsn NOT NULL,
+    PRIMARY KEY (feature, epoch)
+) WITH (user_catalog_table = true);
+COMMENT ON TABLE ces.epoch IS 'the first two bytes of a commit''s LSN are the highest epoch that starts at or before it';
+
+-- Only the workers write this, so they never wait for a session's row lock.  It is not dumped.
+CREATE TABLE ces.progress (
+    id uuid PRIMARY KEY,
+    run_id uuid NOT NULL,
+    lsn pg_lsn NOT NULL,
+    sequence bigint NOT NULL
+) WITH (fillfactor = 50);
+COMMENT ON TABLE ces.progress IS 'how far each run, and each stream group that is ahead of its run, has got';
+
+CREATE TABLE ces.gap (
+    gap_id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+    recorded_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    feature text NOT NULL,
+    name text,
+    object_name text,
+    reason text NOT NULL,
+    from_lsn bytea,
+    to_lsn bytea
+);
+COMMENT ON TABLE ces.gap IS 'changes that were not delivered or captured: for which group or instance, where, and why';
+
+-- A row is inserted and deleted at once, to reach the readers in order with the data.  Unlike a
+-- logical message, it cannot be forged.
+CREATE TABLE ces.control (
+    id bigint GENERATED ALWAYS AS IDENTITY (CYCLE) PRIMARY KEY,
+    kind text NOT NULL,
+    relid oid,
+    group_id uuid,
+    name text,
+    key text,
+    payload text
+);
+COMMENT ON TABLE ces.control IS 'carries notices to the workers through the log; always empty';
+
+SELECT pg_extension_config_dump('ces.feature', '');
+SELECT pg_extension_config_dump('ces.epoch', '');
+SELECT pg_extension_config_dump('ces.gap', '');
+GRANT SELECT ON ces.feature, ces.epoch, ces.gap TO pg_database_owner;
+GRANT SELECT ON ces.gap TO pg_monitor;
+
+CREATE FUNCTION ces_internal.create_slot(feature text) RETURNS pg_lsn
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_create_slot';
+CREATE FUNCTION ces_internal.drop_slot(feature text) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_drop_slot';
+CREATE FUNCTION ces_internal.slot_name(feature text) RETURNS name
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'ces_sql_slot_name';
+CREATE FUNCTION ces_internal.notify_workers() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'ces_sql_notify_workers';
+CREATE FUNCTION ces_internal.wal_end() RETURNS pg_lsn
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'ces_sql_wal_end';
+CREATE FUNCTION ces_internal.timeline() RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME', 'ces_sql_timeline';
+CREATE FUNCTION ces_internal.timeline_end(timeline bigint) RETURNS pg_lsn
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_timeline_end';
+CREATE FUNCTION ces_internal.wait_for(feature text, lsn pg_lsn, deadline timestamptz, group_id uuid)
+RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'ces_sql_wait_for';
+
+CREATE FUNCTION ces_internal.send_control(kind text, relid oid, group_id uuid, name text, key text,
+                                          payload text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    place tid;
+BEGIN
+    INSERT INTO ces.control (kind, relid, group_id, name, key, payload)
+    VALUES (kind, relid, group_id, name, key, payload) RETURNING ctid INTO place;
+    DELETE FROM ces.control WHERE ctid = place;
+END $$;
+
+CREATE FUNCTION ces_internal.make_lsn(epoch integer, lsn pg_lsn) RETURNS bytea IMMUTABLE STRICT
+RETURN substr(int4send(epoch), 3) || pg_lsn_send(lsn);
+
+-- The ten-byte LSN of a position in this server's log.
+CREATE FUNCTION ces_internal.full_lsn(feature text, lsn pg_lsn) RETURNS bytea STABLE STRICT
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN ces_internal.make_lsn((SELECT max(e.epoch) FROM ces.epoch AS e
+                              WHERE e.feature = full_lsn.feature AND e.start_lsn <= lsn), lsn);
+
+-- As SQL Server's monitoring views print it; zero for NULL.
+CREATE FUNCTION ces_internal.lsn_text(lsn bytea) RETURNS text IMMUTABLE
+RETURN regexp_replace(upper(coalesce(encode(lsn, 'hex'), repeat('0', 20))), '(.{8})(.{8})', '\1:\2:');
+
+-- "problem" is why a person must restart the feature, or NULL.  While a worker holds the slot, it
+-- may be ahead of what our snapshot shows as recorded.
+CREATE VIEW ces_internal.feature_state AS
+SELECT f.name, f.run_id, r.recorded_lsn, r.is_copy, ces_internal.slot_name(f.name) AS slot_name,
+       s.restart_lsn, s.safe_wal_size, s.catalog_xmin,
+       CASE WHEN r.is_copy
+            THEN 'this database was restored, copied or upgraded from the one that was enabled'
+            WHEN s.slot_name IS NULL
+            THEN 'the replication slot is missing: it was dropped, or this server is a restored backup or a standby that was promoted without it'
+            WHEN s.wal_status = 'lost'
+            THEN 'the replication slot is lost: the server removed WAL that it still needed (see max_slot_wal_keep_size)'
+            WHEN NOT s.active AND s.confirmed_flush_lsn > r.recorded_lsn
+            THEN 'the replication slot is ahead of the recorded progress: something else created or advanced it'
+       END AS problem,
+       r.is_copy OR s.slot_name IS NULL AS may_be_copy
+FROM ces.feature AS f
+LEFT JOIN ces.progress AS p ON p.id = f.run_id
+LEFT JOIN pg_replication_slots AS s ON s.slot_name = ces_internal.slot_name(f.name) AND s.plugin = 'ces'
+CROSS JOIN LATERAL (
+    SELECT coalesce(p.lsn, f.start_lsn) AS recorded_lsn,
+           f.system_identifier <> (pg_control_system()).system_identifier
+           OR f.database <> (SELECT oid FROM pg_database WHERE datname = current_database()) AS is_copy
+) AS r;
+
+CREATE FUNCTION ces_internal.is_enabled(feature text) RETURNS boolean STABLE
+RETURN EXISTS (SELECT FROM ces.feature AS f WHERE f.name = feature);
+
+CREATE FUNCTION ces_internal.begin_epoch(feature text, start_lsn pg_lsn) RETURNS void
+BEGIN ATOMIC
+    INSERT INTO ces.epoch
+    SELECT feature, greatest((SELECT max(e.epoch) + 1 FROM ces.epoch AS e WHERE e.feature = begin_epoch.feature),
+                             (now() AT TIME ZONE 'UTC')::date - date '2025-01-01', 1),
+           ces_internal.timeline(), start_lsn;
+END;
+
+-- Creating a slot waits for every transaction that has written, in any database.
+CREATE FUNCTION ces_internal.name_blockers() RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    writers xid[] := ARRAY(SELECT transactionid FROM pg_locks WHERE locktype = 'transactionid' AND granted);
+    blockers text;
+BEGIN
+    FOR attempt IN 1..100 LOOP
+        SELECT string_agg(DISTINCT coalesce('process ' || l.pid, 'prepared transaction ' || quote_literal(x.gid)), ', ')
+        INTO blockers
+        FROM pg_locks AS l LEFT JOIN pg_prepared_xacts AS x ON x.transaction = l.transactionid
+        WHERE l.transactionid = ANY (writers) AND l.granted AND l.pid IS DISTINCT FROM pg_backend_pid();
+        IF blockers IS NULL THEN
+            RETURN;
+        END IF;
+        PERFORM pg_sleep(0.01);
+    END LOOP;
+    RAISE NOTICE 'waiting for older transactions to end: %', blockers
+        USING HINT = 'Cancelling this call leaves nothing behind.';
+END $$;
+
+-- Enables a feature, or gives a stopped one a new slot.  Changes count from the result on.
+CREATE FUNCTION ces_internal.begin_run(feature text) RETURNS pg_lsn
+LANGUAGE plpgsql AS $$
+DECLARE
+    first_lsn pg_lsn;
+BEGIN
+    IF pg_current_xact_id_if_assigned() IS NULL THEN
+        PERFORM ces_internal.name_blockers();
+    END IF;
+    first_lsn := ces_internal.create_slot(feature);
+
+    DELETE FROM ces.feature AS f WHERE f.name = feature;
+    INSERT INTO ces.feature
+    SELECT feature, gen_random_uuid(), (pg_control_system()).system_identifier, oid, first_lsn
+    FROM pg_database WHERE datname = current_database();
+    PERFORM ces_internal.begin_epoch(feature, '0/0');
+    RETURN first_lsn;
+END $$;
+
+CREATE FUNCTION ces_internal.end_run(feature text) RETURNS void
+BEGIN ATOMIC
+    DELETE FROM ces.feature AS f WHERE f.name = feature;
+    SELECT ces_internal.drop_slot(feature);
+END;
+
+-- A worker calls this as it starts.  There is no row if the feature is not enabled.
+CREATE FUNCTION ces_internal.open_run(feature text)
+RETURNS TABLE (run_id uuid, recorded_lsn pg_lsn, problem text)
+LANGUAGE plpgsql AS $$
+DECLARE
+    last_timeline bigint := (SELECT e.timeline FROM ces.epoch AS e WHERE e.feature = open_run.feature
+                             ORDER BY e.epoch DESC LIMIT 1);
+BEGIN
+    SELECT s.run_id, s.recorded_lsn, s.problem INTO run_id, recorded_lsn, problem
+    FROM ces_internal.feature_state AS s WHERE s.name = feature;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+
+    -- A promotion.  The commits from before it keep their epoch if they are sent again.
+    IF problem IS NULL AND last_timeline <> ces_internal.timeline() THEN
+        PERFORM ces_internal.begin_epoch(feature, coalesce(ces_internal.timeline_end(last_timeline), '0/0'));
+    END IF;
+    IF problem IS NULL THEN
+        DELETE FROM ces.progress AS p WHERE p.run_id NOT IN (SELECT f.run_id FROM ces.feature AS f);
+    END IF;
+    RETURN NEXT;
+END $$;
+

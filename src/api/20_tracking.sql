@@ -1,0 +1,189 @@
+-- Tables that a stream group or a capture instance tracks, and the full old rows that both need.
+
+CREATE TABLE ces.tracker (
+    relid regclass,
+    feature text,
+    name text,
+    allow_partition_switch boolean NOT NULL,
+    PRIMARY KEY (relid, feature, name)
+);
+CREATE INDEX tracker_name ON ces.tracker (feature, name);
+COMMENT ON TABLE ces.tracker IS 'the stream groups and capture instances that track each table';
+
+CREATE TABLE ces.tracked_relation (
+    relid regclass PRIMARY KEY,
+    replica_identity "char" NOT NULL,
+    identity_index name
+);
+COMMENT ON TABLE ces.tracked_relation IS 'each tracked table and partition, with the replica identity that it had before';
+
+SELECT pg_extension_config_dump('ces.tracker', '');
+SELECT pg_extension_config_dump('ces.tracked_relation', '');
+GRANT SELECT ON ces.tracker, ces.tracked_relation TO pg_database_owner;
+
+CREATE FUNCTION ces_internal.set_replica_identity(relid regclass, identity "char", identity_index oid)
+RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_set_replica_identity';
+CREATE FUNCTION ces_internal.check_writable(relid regclass) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_check_writable';
+CREATE FUNCTION ces_internal.invalidate(relid regclass) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_invalidate';
+
+-- The table and all partitions below it; and the table and all above it.  Only partitioned
+-- tables are looked into, which would lock them.
+CREATE FUNCTION ces_internal.family(root regclass) RETURNS SETOF regclass STABLE ROWS 1
+BEGIN ATOMIC
+    SELECT root
+    UNION
+    SELECT t.relid FROM pg_partition_tree((SELECT oid FROM pg_class WHERE oid = root AND relkind = 'p')) AS t;
+END;
+
+CREATE FUNCTION ces_internal.lineage(leaf regclass) RETURNS SETOF regclass STABLE ROWS 1
+BEGIN ATOMIC
+    SELECT leaf UNION SELECT pg_partition_ancestors(leaf);
+END;
+
+-- What a publication would make UPDATE and DELETE on the table say, or NULL if they work.
+CREATE FUNCTION ces_internal.write_obstacle(relid regclass) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    reason text;
+BEGIN
+    PERFORM ces_internal.check_writable(relid);
+    RETURN NULL;
+EXCEPTION WHEN invalid_column_reference OR object_not_in_prerequisite_state THEN
+    GET STACKED DIAGNOSTICS reason = PG_EXCEPTION_DETAIL;
+    RETURN reason;
+END $$;
+
+CREATE FUNCTION ces_internal.check_trackable(relid regclass) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    kind text := (
+        SELECT CASE WHEN relkind = 'v' THEN 'a view'
+                    WHEN relkind = 'm' THEN 'a materialized view'
+                    WHEN relkind = 'f' THEN 'a foreign table'
+                    WHEN relkind NOT IN ('r', 'p') THEN 'not a table'
+                    WHEN relpersistence = 'u' THEN 'an unlogged table'
+                    WHEN relpersistence = 't' THEN 'a temporary table'
+                    WHEN oid < 16384 THEN 'a system table'
+                    WHEN relnamespace IN ('ces'::regnamespace, 'cdc'::regnamespace) THEN 'one of the extension''s own tables'
+               END
+        FROM pg_class WHERE oid = relid);
+BEGIN
+    IF kind IS NOT NULL THEN
+        PERFORM ces_internal.fail('wrong_object_type', 23656,
+                                  format('cannot track changes to %s, which is %s', relid, kind),
+                                  'Only ordinary and partitioned tables that are logged, and whose partitions are too, can be tracked.');
+    END IF;
+END $$;
+
+CREATE FUNCTION ces_internal.require_table_owner(relid regclass) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF NOT pg_has_role(ces_internal.caller(), (SELECT relowner FROM pg_class WHERE oid = relid), 'USAGE') THEN
+        PERFORM ces_internal.fail('insufficient_privilege', 23624, format('must be owner of table %s', relid),
+                                  'Tracking a table exposes all of its rows, so it takes the owner of both the database and the table.');
+    END IF;
+END $$;
+
+-- Call this before changing who tracks a table.  A transaction that had written to it and was
+-- still open would otherwise commit rows on the wrong side of the change.
+CREATE FUNCTION ces_internal.lock_writers_out(relid regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('LOCK TABLE %s %s IN SHARE ROW EXCLUSIVE MODE',
+                   (SELECT CASE WHEN relkind <> 'p' THEN 'ONLY' END FROM pg_class WHERE oid = relid), relid);
+END $$;
+
+-- Returns whether the identity had to change.  The row is written even if it exists, so that a
+-- transaction whose snapshot misses the new tracker fails rather than weakens the identity.
+CREATE FUNCTION ces_internal.strengthen_identity(member regclass) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    former "char" := (SELECT relreplident FROM pg_class WHERE oid = member);
+    obstacle text;
+BEGIN
+    PERFORM ces_internal.check_trackable(member);
+    INSERT INTO ces.tracked_relation AS t
+    VALUES (member, former, (SELECT c.relname FROM pg_index AS i JOIN pg_class AS c ON c.oid = i.indexrelid
+                             WHERE i.indrelid = member AND i.indisreplident))
+    ON CONFLICT (relid) DO UPDATE SET replica_identity = t.replica_identity;
+    IF former = 'f' THEN
+        RETURN false;
+    END IF;
+
+    PERFORM ces_internal.set_replica_identity(member, 'f', 0);
+    obstacle := ces_internal.write_obstacle(member);
+    IF obstacle IS NOT NULL THEN
+        PERFORM ces_internal.fail('object_not_in_prerequisite_state', 23656,
+                                  format('cannot track %s, because a publication would then make its updates and deletes fail', member),
+                                  'Tracking needs REPLICA IDENTITY FULL. ' || obstacle || ' Publish all of the table''s columns.');
+    END IF;
+    RETURN true;
+END $$;
+
+-- The identity stays full if its index is gone, or if a publication has come to rely on it.
+CREATE FUNCTION ces_internal.restore_identity(member regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    saved ces.tracked_relation;
+    index_id oid;
+BEGIN
+    DELETE FROM ces.tracked_relation WHERE relid = member RETURNING * INTO saved;
+    SELECT i.indexrelid INTO index_id FROM pg_index AS i JOIN pg_class AS c ON c.oid = i.indexrelid
+    WHERE i.indrelid = member AND c.relname = saved.identity_index AND i.indisunique AND i.indimmediate
+      AND i.indpred IS NULL AND i.indexprs IS NULL
+      AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = member AND attnum = ANY (i.indkey) AND NOT attnotnull);
+
+    IF saved.replica_identity IN ('d', 'n') OR index_id IS NOT NULL THEN
+        PERFORM ces_internal.set_replica_identity(member, saved.replica_identity, coalesce(index_id, 0));
+        IF ces_internal.write_obstacle(member) IS NOT NULL THEN
+            PERFORM ces_internal.set_replica_identity(member, 'f', 0);
+        END IF;
+    END IF;
+END $$;
+
+-- Gives the table and its partitions the identity that their trackers, or the lack of any, call
+-- for, and has the readers look them up again.  Returns whether any was made full.
+CREATE FUNCTION ces_internal.apply_tracking(root regclass) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    member regclass;
+    strengthened boolean := false;
+BEGIN
+    FOR member IN SELECT * FROM ces_internal.family(root) WHERE EXISTS (SELECT FROM pg_class WHERE oid = root) LOOP
+        IF EXISTS (SELECT FROM ces.tracker WHERE relid = ANY (ARRAY(SELECT ces_internal.lineage(member)))) THEN
+            strengthened := ces_internal.strengthen_identity(member) OR strengthened;
+        ELSE
+            PERFORM ces_internal.restore_identity(member);
+        END IF;
+        PERFORM ces_internal.invalidate(member);
+    END LOOP;
+    RETURN strengthened;
+END $$;
+
+-- Call check_trackable() and lock_writers_out(), write the feature's own rows, then call this.
+CREATE FUNCTION ces_internal.track_table(relid regclass, feature text, name text,
+                                         allow_partition_switch boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO ces.tracker VALUES (relid, feature, name, allow_partition_switch);
+    IF ces_internal.apply_tracking(relid) THEN
+        RAISE NOTICE 'table % now has REPLICA IDENTITY FULL', relid
+            USING DETAIL = 'Updates and deletes log the whole old row for as long as the table is tracked.';
+    END IF;
+
+    IF NOT allow_partition_switch AND (SELECT relkind FROM pg_class WHERE oid = relid) = 'p' THEN
+        RAISE NOTICE 'partitions of % that have rows can no longer be attached, detached or dropped', relid
+            USING HINT = 'To allow that, as pg_partman''s retention needs, track the table with allow_partition_switch => 1.';
+    END IF;
+END $$;
+
+CREATE FUNCTION ces_internal.untrack_table(relid regclass, feature text, name text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM ces.tracker AS t
+    WHERE (t.relid, t.feature, t.name) = (untrack_table.relid, untrack_table.feature, untrack_table.name);
+    PERFORM ces_internal.apply_tracking(relid);
+END $$;
+

@@ -1,0 +1,211 @@
+-- Enabling streaming, and the life of a stream group.
+
+CREATE FUNCTION ces_internal.sp_enable_event_stream(if_not_exists ces.flag DEFAULT 0) RETURNS integer
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT ces_internal.is_enabled('stream') THEN
+        PERFORM ces_internal.begin_run('stream');
+    ELSIF if_not_exists::boolean IS NOT TRUE THEN
+        PERFORM ces_internal.fail('duplicate_object', 23653,
+                                  'change event streaming is already enabled in this database',
+                                  'Pass if_not_exists => 1 in a script that may run twice.');
+    END IF;
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.sp_enable_event_stream', 'sys', 'to_configure',
+    'enable change event streaming in this database', 'sp_enable_change_event_stream');
+
+CREATE FUNCTION ces_internal.check_room_for_group() RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    groups integer := (SELECT count(*) FROM ces.group_config);
+BEGIN
+    IF groups >= 4096 THEN
+        PERFORM ces_internal.fail('program_limit_exceeded', 23655, 'a database cannot have more than 4096 stream groups',
+                                  'One group can send each table to a topic of its own: put {table} in its location.');
+    ELSIF groups + ces_internal.groups_in_other_databases() >= current_setting('ces.max_stream_groups')::integer THEN
+        PERFORM ces_internal.fail('configuration_limit_exceeded', 23655,
+                                  'the server has as many stream groups as ces.max_stream_groups allows',
+                                  'Raise ces.max_stream_groups and restart the server.');
+    END IF;
+END $$;
+
+CREATE FUNCTION ces_internal.with_partitioning(g ces.group_config, scheme_name text, column_name text)
+RETURNS ces.group_config LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    scheme text := ces_internal.keyword(coalesce(scheme_name, 'PrimaryKey'), 'partition_key_scheme',
+                                        VARIADIC ces_internal.partition_schemes());
+BEGIN
+    IF scheme = 'Column' AND column_name IS NULL THEN
+        PERFORM ces_internal.fail('invalid_parameter_value', 23617, 'the Column scheme needs partition_key_column_name',
+                                  'Name the column whose value is to choose the partition.');
+    ELSIF scheme <> 'Column' AND column_name IS NOT NULL THEN
+        PERFORM ces_internal.fail('invalid_parameter_value', 23616, 'partition_key_column_name is only for the Column scheme',
+                                  'Leave it out, or pass partition_key_scheme => ''Column''.');
+    ELSIF scheme = 'Column' THEN
+        g.partition_column := ces_internal.clean_name(column_name, 'partition_key_column_name')::name;
+    END IF;
+    g.partition_scheme := array_position(ces_internal.partition_schemes(), scheme);
+    RETURN g;
+END $$;
+
+CREATE FUNCTION ces_internal.checked_message_size(kilobytes integer) RETURNS integer STABLE
+RETURN ces_internal.in_range(kilobytes, 'max_message_size_kb', 128, 1024, 23666);
+
+CREATE FUNCTION ces_internal.checked_column_size(kilobytes integer) RETURNS integer STABLE
+RETURN ces_internal.in_range(kilobytes, 'max_column_size_kb', 1, 1048576, 23666);
+
+CREATE FUNCTION ces_internal.sp_create_event_stream_group(
+    stream_group_name text, destination_type text, destination_location text,
+    destination_credential text DEFAULT NULL, max_message_size_kb integer DEFAULT NULL,
+    partition_key_scheme text DEFAULT NULL, partition_key_column_name text DEFAULT NULL,
+    encoding text DEFAULT 'JSON',
+    max_column_size_kb integer DEFAULT NULL, first_segment_index integer DEFAULT 1,
+    ddl_events ces.flag DEFAULT 0, client_options text DEFAULT NULL, if_not_exists ces.flag DEFAULT 0)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    g ces.group_config := ces_internal.find_group(stream_group_name, missing_ok => true);
+BEGIN
+    PERFORM ces_internal.require_streaming();
+    IF g.group_id IS NOT NULL AND if_not_exists::boolean THEN
+        RAISE NOTICE 'stream group "%" already exists, skipping', g.name;
+        RETURN 0;
+    ELSIF g.group_id IS NOT NULL THEN
+        PERFORM ces_internal.fail('duplicate_object', 23619, format('stream group "%s" already exists', g.name),
+                                  'Use ces.alter_stream_group() to change it, or pass if_not_exists => 1.');
+    END IF;
+    PERFORM ces_internal.check_room_for_group();
+
+    g.group_id := gen_random_uuid();
+    g.name := ces_internal.clean_name(stream_group_name, 'stream_group_name');
+    PERFORM ces_internal.in_range(length(g.name), 'the length of stream_group_name', 1, 128, 23625);
+    g.revision := 1;
+    g.paused := false;
+    g.suspended := false;
+    g.encoding := ces_internal.keyword(coalesce(encoding, 'JSON'), 'encoding', 'JSON');
+    g.max_message_size_kb := ces_internal.checked_message_size(coalesce(max_message_size_kb, 256));
+    g.max_column_size_kb := ces_internal.checked_column_size(max_column_size_kb);
+    g.first_segment_index := ces_internal.in_range(coalesce(first_segment_index, 1), 'first_segment_index', 0, 1, NULL);
+    g.ddl_events := ddl_events::boolean IS TRUE;
+    g := ces_internal.with_partitioning(g, partition_key_scheme, partition_key_column_name);
+    g := ces_internal.with_destination(g, destination_type, destination_location, destination_credential,
+                                       client_options);
+
+    INSERT INTO ces.group_config SELECT g.*;
+    PERFORM ces_internal.groups_changed();
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.sp_create_event_stream_group', 'sys', 'to_configure',
+    'create a stream group: a destination, and how events for it are encoded and partitioned',
+    'sp_create_change_event_stream_group');
+
+CREATE FUNCTION ces_internal.alter_stream_group(
+    stream_group_name text, destination_type text DEFAULT NULL, destination_location text DEFAULT NULL,
+    destination_credential text DEFAULT NULL, max_message_size_kb integer DEFAULT NULL,
+    client_options text DEFAULT NULL)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    g ces.group_config := ces_internal.find_group(stream_group_name);
+BEGIN
+    g.max_message_size_kb := coalesce(ces_internal.checked_message_size(max_message_size_kb), g.max_message_size_kb);
+    g := ces_internal.with_destination(g, destination_type, destination_location, destination_credential,
+                                       client_options);
+
+    UPDATE ces.group_config AS c
+    SET revision = c.revision + 1, destination_type = g.destination_type,
+        destination_location = g.destination_location, brokers = g.brokers, topic = g.topic,
+        credential = g.credential, client_options = g.client_options, max_message_size_kb = g.max_message_size_kb
+    WHERE c.group_id = g.group_id;
+    PERFORM ces_internal.groups_changed();
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.alter_stream_group', 'ces', 'to_configure',
+    'change a stream group''s destination, credential, size limit or client options; the backlog is kept');
+
+CREATE FUNCTION ces_internal.set_paused(stream_group_name text, is_paused boolean) RETURNS integer
+BEGIN ATOMIC
+    UPDATE ces.group_config SET paused = is_paused, revision = revision + 1
+    WHERE group_id = (SELECT group_id FROM ces_internal.find_group(stream_group_name));
+    SELECT ces_internal.find_group(stream_group_name), ces_internal.groups_changed();
+    SELECT 0;
+END;
+
+CREATE FUNCTION ces_internal.pause_stream_group(stream_group_name text) RETURNS integer
+LANGUAGE plpgsql AS $$ BEGIN RETURN ces_internal.set_paused(stream_group_name, true); END $$;
+CALL ces_internal.publish('ces_internal.pause_stream_group', 'ces', 'to_configure',
+    'stop sending a stream group''s events; they wait in the WAL');
+
+CREATE FUNCTION ces_internal.resume_stream_group(stream_group_name text) RETURNS integer
+LANGUAGE plpgsql AS $$ BEGIN RETURN ces_internal.set_paused(stream_group_name, false); END $$;
+CALL ces_internal.publish('ces_internal.resume_stream_group', 'ces', 'to_configure',
+    'send a paused stream group''s events again, from where it stopped');
+
+-- Delivers what committed before "end_lsn" for as long as the group is getting anywhere, and puts
+-- the rest on record.
+CREATE FUNCTION ces_internal.drain_group(g ces.group_config, end_lsn pg_lsn) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    s record;
+BEGIN
+    LOOP
+        IF g.suspended OR ces_internal.wait_for('stream', end_lsn, clock_timestamp(), g.group_id) THEN
+            RETURN;
+        END IF;
+        SELECT * INTO s FROM ces.status WHERE stream_group_name = g.name;
+        IF ces_internal.wait_for('stream', end_lsn, clock_timestamp() + '100 ms', g.group_id) THEN
+            RETURN;
+        END IF;
+        EXIT WHEN s.state <> 'streaming' OR s.waiting_for = 'synchronous standby';
+    END LOOP;
+
+    INSERT INTO ces.gap (feature, name, reason, from_lsn, to_lsn)
+    VALUES ('stream', g.name, 'the group was dropped before it had delivered everything',
+            s.delivered_lsn, ces_internal.full_lsn('stream', end_lsn));
+    RAISE WARNING 'discarding the undelivered changes of stream group "%"', g.name
+        USING DETAIL = format('It is %s, and %s of WAL behind.', s.state, pg_size_pretty(s.lag_bytes)),
+              HINT = 'ces.gap keeps the range.';
+END $$;
+
+CREATE FUNCTION ces_internal.drop_group(g ces.group_config, end_lsn pg_lsn) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    member regclass;
+BEGIN
+    PERFORM ces_internal.drain_group(g, end_lsn);
+    FOR member IN DELETE FROM ces.group_member WHERE group_id = g.group_id RETURNING relid LOOP
+        PERFORM ces_internal.untrack_table(member, 'stream', g.name);
+    END LOOP;
+    DELETE FROM ces.group_config WHERE group_id = g.group_id;
+    PERFORM ces_internal.groups_changed();
+END $$;
+
+CREATE FUNCTION ces_internal.sp_drop_event_stream_group(stream_group_name text, if_exists ces.flag DEFAULT 0)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    g ces.group_config := ces_internal.find_group(stream_group_name, if_exists::boolean IS TRUE);
+BEGIN
+    IF g.group_id IS NULL THEN
+        RAISE NOTICE 'stream group "%" does not exist, skipping', stream_group_name;
+    ELSE
+        PERFORM ces_internal.drop_group(g, ces_internal.wal_end());
+    END IF;
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.sp_drop_event_stream_group', 'sys', 'to_configure',
+    'drop a stream group, after delivering what it can', 'sp_drop_change_event_stream_group');
+
+CREATE FUNCTION ces_internal.sp_disable_event_stream(if_exists ces.flag DEFAULT 0) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    end_lsn pg_lsn := ces_internal.wal_end();
+BEGIN
+    IF if_exists::boolean IS NOT TRUE THEN
+        PERFORM ces_internal.require_streaming();
+    END IF;
+    PERFORM ces_internal.drop_group(g, end_lsn) FROM ces.group_config AS g ORDER BY g.name;
+    PERFORM ces_internal.end_run('stream');
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.sp_disable_event_stream', 'sys', 'to_configure',
+    'drop all stream groups, after delivering what they can, and release the WAL', 'sp_disable_change_event_stream');
+

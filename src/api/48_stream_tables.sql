@@ -1,0 +1,106 @@
+-- Adding tables to stream groups, and removing them.
+
+-- Counting the members each time would make every table slower to add than the one before.
+CREATE FUNCTION ces_internal.next_member_ordinal(g ces.group_config) RETURNS integer
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    latest integer := coalesce((SELECT ordinal FROM ces.group_member WHERE group_id = g.group_id
+                                ORDER BY ordinal DESC LIMIT 1), 0);
+BEGIN
+    IF latest >= 40000 AND (SELECT count(*) FROM ces.group_member WHERE group_id = g.group_id) >= 40000 THEN
+        PERFORM ces_internal.fail('program_limit_exceeded', 23657, 'a stream group cannot have more than 40000 tables',
+                                  'Create another group with the same destination.');
+    END IF;
+    RETURN latest + 1;
+END $$;
+
+-- The table's own spelling of the column that the group is partitioned by, if it is.
+CREATE FUNCTION ces_internal.partition_column_of(g ces.group_config, relid regclass) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    spelling text := ces_internal.find_column(relid, g.partition_column);
+BEGIN
+    IF g.partition_column IS NOT NULL AND spelling IS NULL THEN
+        PERFORM ces_internal.fail('undefined_column', 23620,
+                                  format('table %s has no column "%s"', relid, g.partition_column),
+                                  format('Stream group "%s" is partitioned by that column.', g.name));
+    END IF;
+    RETURN spelling;
+END $$;
+
+CREATE FUNCTION ces_internal.sp_add_object_to_event_stream_group(
+    stream_group_name text, object_name text, include_all_columns ces.flag DEFAULT 1,
+    include_old_values ces.flag DEFAULT 1, include_old_lob_values ces.flag DEFAULT NULL,
+    max_column_size_kb integer DEFAULT NULL, allow_partition_switch ces.flag DEFAULT 0,
+    ddl_events ces.flag DEFAULT NULL, if_not_exists ces.flag DEFAULT 0)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    g ces.group_config := ces_internal.find_group(stream_group_name);
+    m ces.group_member;
+BEGIN
+    m.relid := ces_internal.require_object(object_name);
+    m.group_id := g.group_id;
+    PERFORM ces_internal.check_trackable(m.relid);
+    PERFORM ces_internal.require_table_owner(m.relid);
+
+    IF EXISTS (SELECT FROM ces.group_member WHERE relid = m.relid AND group_id = m.group_id) THEN
+        IF if_not_exists::boolean IS NOT TRUE THEN
+            PERFORM ces_internal.fail('duplicate_object', 23643,
+                                      format('table %s is already in stream group "%s"', m.relid, g.name),
+                                      'Pass if_not_exists => 1 in a script that may run twice.');
+        END IF;
+        RAISE NOTICE 'table % is already in stream group "%", skipping', m.relid, g.name;
+        RETURN 0;
+    END IF;
+
+    m.include_all_columns := include_all_columns::boolean IS NOT FALSE;
+    m.include_old_values := include_old_values::boolean IS NOT FALSE;
+    m.include_old_lob_values := coalesce(include_old_lob_values::boolean, m.include_old_values);
+    IF m.include_old_lob_values AND NOT m.include_old_values THEN
+        PERFORM ces_internal.fail('invalid_parameter_value', 23641, 'include_old_lob_values needs include_old_values',
+                                  'Pass include_old_values => 1, or leave include_old_lob_values out.');
+    END IF;
+    m.max_column_size_kb := coalesce(ces_internal.checked_column_size(max_column_size_kb), g.max_column_size_kb);
+    m.ddl_events := coalesce(ddl_events::boolean, g.ddl_events);
+    m.ordinal := ces_internal.next_member_ordinal(g);
+    m.table_id := gen_random_uuid();
+
+    PERFORM ces_internal.lock_writers_out(m.relid);
+    m.partition_column := ces_internal.partition_column_of(g, m.relid);
+    m.enable_lsn := ces_internal.full_lsn('stream', ces_internal.wal_end());
+    INSERT INTO ces.group_member SELECT m.*;
+    PERFORM ces_internal.track_table(m.relid, 'stream', g.name, allow_partition_switch::boolean IS TRUE);
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.sp_add_object_to_event_stream_group', 'sys', 'to_configure',
+    'stream a table''s changes to a stream group, from this transaction on',
+    'sp_add_object_to_change_event_stream_group');
+
+CREATE FUNCTION ces_internal.sp_remove_object_from_event_stream_group(
+    stream_group_name text, object_name text, if_exists ces.flag DEFAULT 0)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    missing_ok boolean := if_exists::boolean IS TRUE;
+    g ces.group_config := ces_internal.find_group(stream_group_name, missing_ok);
+    member regclass := CASE WHEN missing_ok THEN ces_internal.find_object(object_name)
+                            ELSE ces_internal.require_object(object_name) END;
+BEGIN
+    IF NOT EXISTS (SELECT FROM ces.group_member WHERE relid = member AND group_id = g.group_id) THEN
+        IF NOT missing_ok THEN
+            PERFORM ces_internal.fail('undefined_object', 23644,
+                                      format('table %s is not in stream group "%s"', member, g.name),
+                                      'ces.stream_tables lists each group''s tables.');
+        END IF;
+        RAISE NOTICE 'table "%" is not in stream group "%", skipping', object_name, stream_group_name;
+        RETURN 0;
+    END IF;
+
+    PERFORM ces_internal.lock_writers_out(member);
+    DELETE FROM ces.group_member WHERE relid = member AND group_id = g.group_id;
+    PERFORM ces_internal.untrack_table(member, 'stream', g.name);
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.sp_remove_object_from_event_stream_group', 'sys', 'to_configure',
+    'stop streaming a table; what it has committed so far is still delivered',
+    'sp_remove_object_from_change_event_stream_group');
+

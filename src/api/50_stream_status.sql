@@ -1,0 +1,96 @@
+-- How streaming is going.
+
+CREATE VIEW ces.status AS
+SELECT g.name AS stream_group_name,
+       v.state,
+       greatest(ces_internal.wal_end() - d.lsn, 0)::bigint AS lag_bytes,
+       CASE WHEN s.oldest_pending_commit IS NOT NULL
+            THEN greatest(extract(epoch FROM clock_timestamp() - s.oldest_pending_commit), 0)::double precision
+            WHEN w.pid IS NOT NULL THEN 0
+       END AS lag_seconds,
+       coalesce(t.trouble, w.failure, CASE WHEN s.state <> 'streaming' THEN s.last_error END) AS last_error,
+       coalesce(w.failure_time, s.last_error_time) AS last_error_time,
+       coalesce(s.errors, 0) AS errors,
+       coalesce(s.events_delivered, 0) AS events_delivered,
+       coalesce(s.bytes_delivered, 0) AS bytes_delivered,
+       coalesce(s.events_pending, 0) AS events_pending,
+       s.last_delivery_time,
+       ces_internal.full_lsn('stream', d.lsn) AS delivered_lsn,
+       coalesce(s.is_catching_up, false) AS is_catching_up,
+       CASE WHEN s.is_catching_up THEN w.second_pid ELSE w.pid END AS worker_pid,
+       CASE WHEN pg_is_in_recovery() THEN 'promotion'
+            WHEN s.is_catching_up THEN w.second_waiting_for
+            ELSE w.waiting_for
+       END AS waiting_for,
+       f.slot_name,
+       (ces_internal.wal_end() - f.restart_lsn)::bigint AS retained_wal_bytes,
+       f.safe_wal_size AS wal_headroom_bytes,
+       age(f.catalog_xmin) AS catalog_xmin_age
+FROM (SELECT * FROM ces_internal.feature_state WHERE name = 'stream' OFFSET 0) AS f
+LEFT JOIN ces_internal.worker_status('stream') AS w ON true
+CROSS JOIN ces.group_config AS g
+LEFT JOIN ces_internal.group_status() AS s USING (group_id)
+LEFT JOIN ces.progress AS p ON p.id = g.group_id AND p.run_id = f.run_id
+CROSS JOIN LATERAL (SELECT greatest(s.acknowledged_lsn, p.lsn, f.recorded_lsn) AS lsn) AS d
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN pg_is_in_recovery() THEN NULL
+                WHEN current_setting('ces.workers_enabled', true) IS NULL
+                THEN 'ces is not loaded. Add it to shared_preload_libraries and restart the server.'
+                WHEN f.problem IS NOT NULL AND NOT f.may_be_copy
+                THEN f.problem || '. Call ces.restart_stream() to go on from now; the gap stays in ces.gap.'
+                WHEN f.problem IS NOT NULL OR g.suspended
+                THEN coalesce(f.problem, 'the group has not been restarted since the database was copied')
+                     || '. Call ces.restart_stream(stream_group_name, destination_location) to go on from now.'
+                WHEN NOT current_setting('ces.workers_enabled', true)::boolean
+                THEN 'ces.workers_enabled is off. Turn it on and reload the configuration.'
+           END AS trouble
+) AS t
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN t.trouble IS NOT NULL THEN 'stopped'
+                WHEN g.paused OR pg_is_in_recovery() THEN 'paused'
+                WHEN w.failure IS NOT NULL THEN 'retrying'
+                ELSE coalesce(s.state, 'streaming')
+           END AS state
+) AS v;
+COMMENT ON VIEW ces.status IS 'each stream group''s state, lag, counters and last error, and the WAL that streaming holds';
+
+CREATE VIEW sys.dm_change_feed_errors AS
+SELECT e.session_id,
+       e.task::smallint AS source_task,
+       e.group_id AS table_group_id,
+       e.relid AS table_id,
+       CASE WHEN e.group_id IS NULL THEN 1 ELSE 7 END AS capture_phase_number,
+       e.entry_time,
+       e.number AS error_number,
+       16 AS error_severity,
+       1 AS error_state,
+       e.message AS error_message,
+       ces_internal.lsn_text(ces_internal.full_lsn('stream', e.scan_start_lsn)) AS batch_start_lsn,
+       ces_internal.lsn_text(ces_internal.full_lsn('stream', e.scan_end_lsn)) AS batch_end_lsn,
+       ces_internal.lsn_text(ces_internal.full_lsn('stream', e.begin_lsn)) AS tran_begin_lsn,
+       ces_internal.lsn_text(ces_internal.full_lsn('stream', e.commit_lsn)) AS tran_commit_lsn,
+       ces_internal.lsn_text(ces_internal.full_lsn('stream', e.commit_lsn)) AS sequence_value,
+       e.sequence AS command_id
+FROM ces_internal.errors('stream') AS e;
+COMMENT ON VIEW sys.dm_change_feed_errors IS 'recent errors of change event streaming, oldest first';
+
+GRANT SELECT ON ces.status, sys.dm_change_feed_errors TO pg_database_owner, pg_monitor;
+
+CREATE FUNCTION ces_internal.wait_for_delivery(timeout interval DEFAULT '30s', stream_group_name text DEFAULT NULL)
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    g ces.group_config;
+BEGIN
+    PERFORM ces_internal.require_streaming();
+    IF stream_group_name IS NOT NULL THEN
+        g := ces_internal.find_group(stream_group_name);
+    END IF;
+    IF EXISTS (SELECT FROM ces.group_config AS c WHERE c.suspended AND c.group_id = coalesce(g.group_id, c.group_id)) THEN
+        RETURN false;
+    END IF;
+    RETURN ces_internal.wait_for('stream', ces_internal.wal_end(), coalesce(clock_timestamp() + timeout, 'infinity'),
+                                 g.group_id);
+END $$;
+CALL ces_internal.publish('ces_internal.wait_for_delivery', 'ces', 'by_anyone',
+    'wait until all that committed before the call is acknowledged; false if the timeout comes first');
+

@@ -1,0 +1,15 @@
+/*
+ * arguments.h
+ *		Conveniences for SQL-callable functions.
+ */
+#ifndef CES_API_ARGUMENTS_H
+#define CES_API_ARGUMENTS_H
+
+#include "fmgr.h"
+#include "utils/builtins.h"
+
+#include "catalog/feature.h"
+
+#define CES_GETARG_FEATURE(n) ces_feature_by_name(text_to_cstring(PG_GETARG_TEXT_PP(n)))
+
+#endif
