@@ -64,10 +64,23 @@ need_python() {
 	requirements+=("requirements-$1.txt")
 }
 
-need_kafka() {
+need_jars() {
 	want default-jre-headless has_java_17
-	is_current kafka.pom.xml || want maven command -v mvn
-	poms+=(kafka.pom.xml)
+	is_current "$1.pom.xml" || want maven command -v mvn
+	poms+=("$1.pom.xml")
+}
+
+need_brokers_and_peers() {
+	need_jars kafka
+	need_jars debezium
+	want openssl command -v openssl
+}
+
+# need_module NAME FILE: Debian's packages serve only Debian's PostgreSQL.
+need_module() {
+	case $(pg_path pkglibdir) in
+	/usr/lib/postgresql/* | /nonexistent) want "postgresql-@-$1" test -f "$2" ;;
+	esac
 }
 
 need() {
@@ -81,14 +94,16 @@ need() {
 	test)
 		need_server
 		need_python test
-		need_kafka
+		need_brokers_and_peers
+		need_module repack "$(pg_path sharedir)/extension/pg_repack.control"
+		need_module partman "$(pg_path sharedir)/extension/pg_partman.control"
 		;;
 	bench)
 		need_server
 		need_python run
-		need_kafka
+		need_brokers_and_peers
 		want kcat command -v kcat
-		want postgresql-@-wal2json test -f "$(pg_path pkglibdir)/wal2json.so"
+		need_module wal2json "$(pg_path pkglibdir)/wal2json.so"
 		;;
 	lint)
 		need_python lint

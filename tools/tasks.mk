@@ -27,7 +27,7 @@ AGAIN = $(MAKE) --no-print-directory
 # A conda environment keeps its compiler beside pg_config.
 STAGED_MAKE = PATH="$(bindir):$$PATH" $(MAKE) -s -j$(JOBS) PG_CONFIG='$(bindir)/pg_config' with_llvm=no
 
-TOOL_SRCS = tools/mock_broker.c bench/discard_client.c bench/noop_plugin.c
+TOOL_SRCS = $(sort $(wildcard tools/*.c bench/*.c))
 TOOLS = tools/mock_broker bench/discard_client bench/noop_plugin.so
 
 .PHONY: demo test test-long lint bench regress pytest format stage clean-stage \
