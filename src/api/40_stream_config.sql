@@ -21,7 +21,8 @@ CREATE TABLE ces.group_config (
     max_column_size_kb integer,
     ddl_events boolean NOT NULL,
     paused boolean NOT NULL,
-    suspended boolean NOT NULL
+    suspended boolean NOT NULL,
+    schemas boolean
 ) WITH (user_catalog_table = true, toast_tuple_target = 8160);
 CREATE INDEX group_config_folded_name ON ces.group_config (lower(name));
 COMMENT ON TABLE ces.group_config IS 'storage for ces.stream_groups';
@@ -38,11 +39,19 @@ CREATE TABLE ces.group_member (
     ddl_events boolean NOT NULL,
     partition_column text,
     ordinal integer NOT NULL,
+    included_columns text[],
+    excluded_columns text[],
+    row_filter text,
+    filter_columns text[],
     PRIMARY KEY (relid, group_id)
 ) WITH (user_catalog_table = true, toast_tuple_target = 8160);
+ALTER TABLE ces.group_member
+    ALTER included_columns SET STORAGE PLAIN, ALTER excluded_columns SET STORAGE PLAIN,
+    ALTER row_filter SET STORAGE PLAIN, ALTER filter_columns SET STORAGE PLAIN;
 CREATE INDEX group_member_ordinal ON ces.group_member (group_id, ordinal);
 COMMENT ON TABLE ces.group_member IS 'storage for ces.stream_tables';
 COMMENT ON COLUMN ces.group_member.ordinal IS 'counts the tables ever added to the group, so that it is at least how many it has';
+COMMENT ON COLUMN ces.group_member.filter_columns IS 'the columns that row_filter reads';
 
 SELECT pg_extension_config_dump('ces.group_config', '');
 SELECT pg_extension_config_dump('ces.group_member', '');
@@ -50,6 +59,9 @@ GRANT SELECT ON ces.group_config, ces.group_member TO pg_database_owner;
 
 CREATE FUNCTION ces_internal.partition_schemes() RETURNS text[] IMMUTABLE
 RETURN '[0:4]={None, StreamGroup, Table, Column, PrimaryKey}'::text[];
+
+CREATE FUNCTION ces_internal.encodings(OUT name text, OUT can_segment boolean) RETURNS SETOF record
+LANGUAGE c IMMUTABLE ROWS 4 AS 'MODULE_PATHNAME', 'ces_sql_encodings';
 
 CREATE FUNCTION ces_internal.require_streaming() RETURNS void
 LANGUAGE plpgsql STABLE AS $$

@@ -22,6 +22,7 @@ read_group(CesConfigScan *scan)
 	group->encoding = ces_config_text(scan, "encoding");
 	group->partition_scheme = DatumGetInt32(ces_config_value(scan, "partition_scheme"));
 	group->first_segment_index = DatumGetInt32(ces_config_value(scan, "first_segment_index"));
+	group->schemas = DatumGetBool(ces_config_value(scan, "schemas"));
 	group->destination_type = ces_config_text(scan, "destination_type");
 	group->brokers = ces_config_text(scan, "brokers");
 	group->topic = ces_config_text(scan, "topic");
@@ -81,6 +82,10 @@ ces_members_load(Oid relid)
 		member->partition_column = ces_config_text(&scan, "partition_column");
 		member->max_column_bytes =
 			(Size) DatumGetInt32(ces_config_value(&scan, "max_column_size_kb")) * 1024;
+		member->ddl_events = DatumGetBool(ces_config_value(&scan, "ddl_events"));
+		member->included_columns = ces_config_texts(&scan, "included_columns");
+		member->excluded_columns = ces_config_texts(&scan, "excluded_columns");
+		member->row_filter = ces_config_text(&scan, "row_filter");
 		members = lappend(members, member);
 	}
 	ces_config_end(&scan);

@@ -27,6 +27,7 @@ typedef struct CesGroupConfig
 	char *encoding;
 	CesPartitionScheme partition_scheme;
 	int first_segment_index;
+	bool schemas; /* Debezium's keys and values carry their schemas */
 
 	/* Where they go; a change applies to the backlog too. */
 	char *destination_type;
@@ -50,6 +51,10 @@ typedef struct CesMember
 	bool old_lob_values;
 	char *partition_column; /* for CES_PARTITION_COLUMN */
 	Size max_column_bytes;	/* 0 for whole values */
+	bool ddl_events;
+	List *included_columns; /* C strings; NIL for all */
+	List *excluded_columns;
+	char *row_filter; /* NULL for all rows */
 } CesMember;
 
 extern List *ces_groups_load(void);

@@ -67,9 +67,9 @@ send_held(Encoder *encoder, CesChannel *channel, bool is_final)
 
 	if (message == NULL)
 		return;
-	if (is_final)
+	if (is_final && message->format->mark_final)
 		message->format->mark_final(message);
-	ces_send_segments(encoder->outlet, channel, &channel->origin, message, &encoder->envelope);
+	ces_send_message(encoder->outlet, channel, message, &encoder->envelope);
 	channel->held = NULL;
 	return_message(encoder, message);
 }
@@ -92,6 +92,7 @@ next_message(Encoder *encoder, CesChannel *channel)
 		return NULL;
 	channel->held = take_message(encoder);
 	channel->held->sequence = channel->sequence;
+	channel->held->to_all_partitions = channel->held->has_tombstone = false;
 	return channel->held;
 }
 
@@ -101,6 +102,7 @@ add_event(Encoder *encoder, const CesRoute *route, const CesRow *row, CesOperati
 	CesMessage *message = next_message(encoder, route->channel);
 	CesEvent event = {.route = route,
 					  .stamp = &encoder->stamp,
+					  .lsn = row->lsn,
 					  .operation = operation,
 					  .sequence = route->channel->sequence,
 					  .old = operation == CES_INSERT ? NULL : row->old,

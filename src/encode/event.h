@@ -34,7 +34,8 @@ typedef struct CesRoute
 typedef struct CesEvent
 {
 	const CesRoute *route;
-	const CesStamp *stamp;
+	const CesStamp *stamp; /* its transaction has the xid */
+	XLogRecPtr lsn;		   /* the row's own */
 	CesOperation operation;
 	int64 sequence;
 	const CesImage *old; /* NULL if the event has no old row */
@@ -52,6 +53,8 @@ typedef struct CesMessage
 	int64 sequence;
 	int first_segment_index;
 
+	bool to_all_partitions;
+	bool has_tombstone; /* a format's encode() may still clear it */
 	bool has_key;
 	CesBuffer key;
 	CesBuffer data;

@@ -6,14 +6,14 @@
 
 #include "encode/format.h"
 
-static const CesFormat *const formats[] = {&ces_json_format};
+const CesFormat *const ces_formats[] = {&ces_json_format, NULL};
 
 const CesFormat *
 ces_format_by_name(const char *name)
 {
-	for (Size i = 0; i < lengthof(formats); i++)
-		if (strcmp(formats[i]->name, name) == 0)
-			return formats[i];
+	for (Size i = 0; ces_formats[i] != NULL; i++)
+		if (strcmp(ces_formats[i]->name, name) == 0)
+			return ces_formats[i];
 	elog(ERROR, "unknown encoding \"%s\"", name);
 }
 

@@ -29,26 +29,40 @@ typedef struct CesSegment
 struct CesFormat
 {
 	const char *name;		  /* as in ces.group_config.encoding */
-	const char *content_type; /* for the Kafka header */
+	const char *content_type; /* for the Kafka header; NULL for none */
 	bool is_text;
+
+	/* A delete that encode_key() has keyed is followed by a record with that key and no value. */
+	bool has_tombstones;
 
 	/* Works out what is constant for a route, in the current memory context. */
 	void *(*prepare)(const CesRoute *route);
 
+	/*
+	 * Optional: fills message->key and returns true, or returns false for no key.  It replaces the
+	 * default partition scheme only.
+	 */
+	bool (*encode_key)(const CesEvent *event, CesMessage *message);
+
 	/* Fills message->data as if more events followed in the transaction. */
 	void (*encode)(const CesEvent *event, CesMessage *message);
 
-	/* None did. */
+	/* Optional: none did. */
 	void (*mark_final)(CesMessage *message);
 
 	/* Shortens a segment's length to where the data may be cut.  data[length] is readable. */
 	Size (*boundary)(const char *data, Size length);
 
-	/* Writes a segment in its envelope, and returns the end. */
+	/*
+	 * Writes a segment in its envelope, and returns the end.  Without this and boundary(), the data
+	 * is the record, however large.
+	 */
 	char *(*wrap)(char *out, const CesSegment *segment);
 };
 
 extern const CesFormat ces_json_format;
+
+extern const CesFormat *const ces_formats[]; /* ends in NULL */
 
 extern const CesFormat *ces_format_by_name(const char *name);
 extern const char *ces_operation_name(CesOperation operation);

@@ -11,6 +11,7 @@
 #include "compat.h"
 #include "utils/builtins.h"
 
+#include "encode/format.h"
 #include "encode/key.h"
 
 /* A longer key is replaced by its digest, so that it always leaves room for data. */
@@ -74,6 +75,13 @@ ces_key_encode(const CesEvent *event, CesMessage *message)
 	const CesRoute *route = event->route;
 	CesPartitionScheme scheme = route->group->partition_scheme;
 	CesBuffer *key = &message->key;
+
+	if (scheme == CES_PARTITION_PRIMARY_KEY && route->format->encode_key)
+	{
+		message->has_key = route->format->encode_key(event, message);
+		message->has_tombstone = route->format->has_tombstones && event->operation == CES_DELETE;
+		return;
+	}
 
 	message->has_key = scheme != CES_PARTITION_NONE;
 	ces_append_text(key, route->key_prefix);

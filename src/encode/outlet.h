@@ -24,9 +24,10 @@ struct CesChannel
 typedef struct CesRecord
 {
 	void *target;
-	CesText key; /* data is NULL if there is none */
-	CesText value;
-	const char *content_type;
+	CesText key;			  /* data is NULL if there is none */
+	CesText value;			  /* data is NULL in a tombstone */
+	const char *content_type; /* NULL for no header */
+	bool to_all_partitions;	  /* every partition of the topic gets a copy */
 
 	/* The event that it is a segment of. */
 	const CesTransaction *transaction;

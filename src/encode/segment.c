@@ -18,26 +18,15 @@ key_by_event(CesMessage *message, const CesOrigin *origin)
 	message->has_key = true;
 }
 
-void
-ces_send_segments(CesOutlet *outlet, CesChannel *channel, const CesOrigin *origin,
-				  CesMessage *message, CesBuffer *scratch)
+static void
+send_segments(CesOutlet *outlet, CesChannel *channel, const CesMessage *message, CesRecord *record,
+			  CesBuffer *scratch)
 {
 	const CesFormat *format = message->format;
-	Size room = channel->max_record_bytes - CES_MAX_ENVELOPE_BYTES;
+	Size room = channel->max_record_bytes - CES_MAX_ENVELOPE_BYTES - record->key.length;
 	CesSegment segment = {.message = message,
-						  .origin = origin,
+						  .origin = &channel->origin,
 						  .index = message->first_segment_index};
-	CesRecord record = {.target = message->target,
-						.content_type = format->content_type,
-						.transaction = &origin->stamp->transaction,
-						.sequence = message->sequence,
-						.relid = message->relid};
-
-	if (!message->has_key && message->data.length > room)
-		key_by_event(message, origin);
-	if (message->has_key)
-		record.key = ces_buffer_text(&message->key);
-	room -= record.key.length;
 
 	do
 	{
@@ -49,12 +38,46 @@ ces_send_segments(CesOutlet *outlet, CesChannel *channel, const CesOrigin *origi
 			segment.is_last ? rest : format->boundary(message->data.data + segment.offset, room);
 
 		out = ces_buffer_reserve(scratch, segment.length + CES_MAX_ENVELOPE_BYTES);
-		record.value = (CesText){out, format->wrap(out, &segment) - out};
-		record.completes_event = segment.is_last;
-		outlet->send(outlet, channel, &record);
+		record->value = (CesText){out, format->wrap(out, &segment) - out};
+		record->completes_event = segment.is_last && !message->has_tombstone;
+		outlet->send(outlet, channel, record);
 
 		segment.offset += segment.length;
 		segment.index++;
 		CHECK_FOR_INTERRUPTS();
 	} while (!segment.is_last);
+}
+
+void
+ces_send_message(CesOutlet *outlet, CesChannel *channel, CesMessage *message, CesBuffer *scratch)
+{
+	const CesFormat *format = message->format;
+	CesRecord record = {.target = message->target,
+						.content_type = format->content_type,
+						.to_all_partitions = message->to_all_partitions,
+						.transaction = &channel->origin.stamp->transaction,
+						.sequence = message->sequence,
+						.relid = message->relid};
+
+	if (!message->has_key && format->wrap &&
+		message->data.length > channel->max_record_bytes - CES_MAX_ENVELOPE_BYTES)
+		key_by_event(message, &channel->origin);
+	if (message->has_key)
+		record.key = ces_buffer_text(&message->key);
+
+	if (format->wrap)
+		send_segments(outlet, channel, message, &record, scratch);
+	else
+	{
+		record.value = ces_buffer_text(&message->data);
+		record.completes_event = !message->has_tombstone;
+		outlet->send(outlet, channel, &record);
+	}
+
+	if (message->has_tombstone)
+	{
+		record.value = (CesText){NULL, 0};
+		record.completes_event = true;
+		outlet->send(outlet, channel, &record);
+	}
 }

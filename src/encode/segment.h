@@ -7,7 +7,7 @@
 
 #include "encode/outlet.h"
 
-extern void ces_send_segments(CesOutlet *outlet, CesChannel *channel, const CesOrigin *origin,
-							  CesMessage *message, CesBuffer *scratch);
+extern void ces_send_message(CesOutlet *outlet, CesChannel *channel, CesMessage *message,
+							 CesBuffer *scratch);
 
 #endif

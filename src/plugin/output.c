@@ -64,6 +64,10 @@ write_record(CesOutlet *outlet, CesChannel *channel, const CesRecord *record)
 {
 	LogicalDecodingContext *context = ((SlotOutlet *) outlet)->context;
 
+	/* A tombstone is nothing but its key, and a slot's output has no keys. */
+	if (record->value.data == NULL)
+		return;
+
 	/* A client that confirms this position gets the whole transaction again, and so loses none. */
 	context->write_location = record->transaction->commit_lsn;
 

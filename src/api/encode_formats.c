@@ -1,0 +1,29 @@
+/*
+ * encode_formats.c
+ *		Tells SQL which encodings there are.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/builtins.h"
+
+#include "encode/format.h"
+
+PG_FUNCTION_INFO_V1(ces_sql_encodings);
+
+Datum
+ces_sql_encodings(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+
+	InitMaterializedSRF(fcinfo, 0);
+	for (int i = 0; ces_formats[i] != NULL; i++)
+	{
+		Datum values[] = {CStringGetTextDatum(ces_formats[i]->name),
+						  BoolGetDatum(ces_formats[i]->wrap != NULL)};
+		bool nulls[lengthof(values)] = {0};
+
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}
