@@ -47,6 +47,13 @@
 #define ces_create_wait_event_set(nevents) CreateWaitEventSet(TopMemoryContext, nevents)
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define ces_json_lexer(json, length)                                                               \
+	makeJsonLexContextCstringLen(NULL, json, length, PG_UTF8, false)
+#else
+#define ces_json_lexer(json, length) makeJsonLexContextCstringLen(json, length, PG_UTF8, false)
+#endif
+
 #if PG_VERSION_NUM >= 180000
 #define ces_slot_acquire(name) ReplicationSlotAcquire(name, true, true)
 #define ces_attribute_is_virtual(attribute)                                                        \

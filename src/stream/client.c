@@ -3,7 +3,7 @@
  *		One librdkafka handle, from its creation to its end.
  *
  * We take everything from the handle's event queue, so none of our code runs on librdkafka's
- * threads or inside its calls.
+ * threads.
  */
 #include "postgres.h"
 
@@ -30,6 +30,20 @@ set_property(rd_kafka_conf_t *conf, const char *name, const char *value, CesFaul
 {
 	return rd_kafka_conf_set(conf, name, value, fault->text, sizeof(fault->text)) ==
 		   RD_KAFKA_CONF_OK;
+}
+
+/* This has no event of its own; it is called from our poll, on our thread. */
+static void
+note_throttling(rd_kafka_t *handle, const char *broker, int32_t broker_id, int delay_ms,
+				void *opaque)
+{
+	CesFault *notice = &((CesClient *) opaque)->notice;
+
+	if (delay_ms == 0)
+		return;
+	notice->code = RD_KAFKA_RESP_ERR_THROTTLING_QUOTA_EXCEEDED;
+	snprintf(notice->text, sizeof(notice->text), "%s held a request back for %d ms", broker,
+			 delay_ms);
 }
 
 static bool
@@ -62,6 +76,8 @@ ces_client_open(CesClient *client, const CesConnection *connection, int max_batc
 
 	*client = (CesClient){.share = ces_task_alloc(sizeof(CesHandleShare))};
 	conf = rd_kafka_conf_new();
+	rd_kafka_conf_set_opaque(conf, client);
+	rd_kafka_conf_set_throttle_cb(conf, note_throttling);
 	if (configure(conf, connection, max_batch_bytes, fault))
 		client->handle = rd_kafka_new(RD_KAFKA_PRODUCER, conf, fault->text, sizeof(fault->text));
 	if (client->handle == NULL)

@@ -26,6 +26,9 @@ typedef struct CesClient
 	CesFault connection_fault;
 	int64 connection_faults;
 
+	/* Trouble that only slows delivery, such as throttling.  Whoever reports it clears the code. */
+	CesFault notice;
+
 	/* Once this has a code, the handle is of no more use. */
 	CesFault fatal_fault;
 

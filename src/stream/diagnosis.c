@@ -31,6 +31,10 @@ ces_diagnose(const CesFault *fault)
 			return (CesDiagnosis){CES_ERROR_NO_ACKNOWLEDGEMENT,
 								  "the destination is not acknowledging events",
 								  "Check the health and the load of the broker."};
+		case RD_KAFKA_RESP_ERR_THROTTLING_QUOTA_EXCEEDED:
+		case RD_KAFKA_RESP_ERR_POLICY_VIOLATION:
+			return (CesDiagnosis){23682, "the destination is throttling the stream",
+								  "Nothing is lost. Add throughput units, or raise the quota."};
 		default:
 			return (CesDiagnosis){23678, "could not send events", "They will be sent again."};
 	}
