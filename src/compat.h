@@ -63,4 +63,17 @@
 #define ces_attribute_is_virtual(attribute) false
 #endif
 
+/* Whether this transaction created, truncated or rewrote the table. */
+#if PG_VERSION_NUM >= 160000
+#define ces_has_new_storage(table) ((table)->rd_createSubid || (table)->rd_firstRelfilelocatorSubid)
+#else
+#define ces_has_new_storage(table) ((table)->rd_createSubid || (table)->rd_firstRelfilenodeSubid)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define ces_sets_expression(command) ((command)->subtype == AT_SetExpression)
+#else
+#define ces_sets_expression(command) false
+#endif
+
 #endif

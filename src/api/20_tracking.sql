@@ -187,3 +187,17 @@ BEGIN
     PERFORM ces_internal.apply_tracking(relid);
 END $$;
 
+-- Call this when restarting a feature: it makes up for the DDL that ran while its guards were off.
+CREATE FUNCTION ces_internal.resume_tracking(feature text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM ces_internal.apply_tracking(relid)
+    FROM (SELECT DISTINCT t.relid FROM ces.tracker AS t WHERE t.feature = resume_tracking.feature) AS tracked;
+END $$;
+
+-- DROP EXTENSION calls this.
+CREATE FUNCTION ces_internal.end_tracking() RETURNS void
+BEGIN ATOMIC
+    SELECT ces_internal.restore_identity(relid) FROM ces.tracked_relation;
+END;
+

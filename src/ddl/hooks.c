@@ -5,17 +5,53 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "catalog/dependency.h"
 #include "catalog/objectaccess.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_database.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_inherits.h"
 #include "tcop/utility.h"
+#include "utils/guc.h"
 
 #include "ddl/database.h"
 #include "ddl/hooks.h"
+#include "ddl/subscription.h"
+#include "ddl/targets.h"
 #include "status/shared.h"
+
+typedef struct UtilityCall
+{
+	PlannedStmt *planned;
+	const char *query;
+	bool read_only_tree;
+	ProcessUtilityContext context;
+	ParamListInfo parameters;
+	QueryEnvironment *environment;
+	DestReceiver *destination;
+	QueryCompletion *completion;
+} UtilityCall;
+
+/* Only the guards in SQL read it. */
+static bool allow_untracked_ddl = false;
 
 static ProcessUtility_hook_type previous_utility_hook;
 static object_access_hook_type previous_access_hook;
+
+/* Internal drops are of what a command rebuilds, or of temporary objects. */
+static void
+watch_access(CesStatement *statement, ObjectAccessType access, Oid catalog, Oid object, int sub_id,
+			 void *argument)
+{
+	if (access == OAT_DROP &&
+		!(((ObjectAccessDrop *) argument)->dropflags & PERFORM_DELETION_INTERNAL))
+		ces_note_drop(statement, catalog, object, sub_id);
+	else if (access == OAT_TRUNCATE)
+		ces_statement_remember(statement, &statement->truncated, object);
+	else if (access == OAT_POST_ALTER && catalog == InheritsRelationId &&
+			 ces_is_tracked(((ObjectAccessPostAlter *) argument)->auxiliary_id))
+		ces_statement_remember(statement, &statement->attached, object);
+}
 
 static void
 on_object_access(ObjectAccessType access, Oid catalog, Oid object, int sub_id, void *argument)
@@ -27,6 +63,26 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid object, int sub_id, v
 		ces_vacate_database(object);
 	else if (access == OAT_DROP && catalog == ExtensionRelationId)
 		ces_on_drop_extension(object);
+
+	if (ces_current_statement && OidIsValid(ces_current_statement->extension))
+		watch_access(ces_current_statement, access, catalog, object, sub_id, argument);
+}
+
+static void
+run_utility(const UtilityCall *call)
+{
+	ProcessUtility_hook_type next =
+		previous_utility_hook ? previous_utility_hook : standard_ProcessUtility;
+
+	next(call->planned, call->query, call->read_only_tree, call->context, call->parameters,
+		 call->environment, call->destination, call->completion);
+}
+
+static void
+run_guarded(CesStatement *statement, void *call)
+{
+	ces_note_targets(statement, ((UtilityCall *) call)->planned->utilityStmt);
+	run_utility(call);
 }
 
 static void
@@ -34,15 +90,24 @@ on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 		   ProcessUtilityContext context, ParamListInfo parameters, QueryEnvironment *environment,
 		   DestReceiver *destination, QueryCompletion *completion)
 {
-	ProcessUtility_hook_type next =
-		previous_utility_hook ? previous_utility_hook : standard_ProcessUtility;
+	UtilityCall call = {planned,	query,		 read_only_tree, context,
+						parameters, environment, destination,	 completion};
 	Node *statement = planned->utilityStmt;
 	bool commits_prepared =
 		IsA(statement, TransactionStmt) &&
 		castNode(TransactionStmt, statement)->kind == TRANS_STMT_COMMIT_PREPARED;
 
 	ces_vacate_database_for(statement);
-	next(planned, query, read_only_tree, context, parameters, environment, destination, completion);
+
+	/* A subcommand counts as part of the statement that made it. */
+	if (ces_may_change_tables(statement) &&
+		(context != PROCESS_UTILITY_SUBCOMMAND || ces_current_statement == NULL) &&
+		ces_has_guards())
+		ces_guard_statement(query + Max(planned->stmt_location, 0),
+							planned->stmt_len > 0 ? planned->stmt_len : PG_INT32_MAX, run_guarded,
+							&call);
+	else
+		run_utility(&call);
 
 	/* No transaction callback tells of this commit. */
 	if (commits_prepared)
@@ -52,6 +117,13 @@ on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 void
 ces_hooks_init(void)
 {
+	DefineCustomBoolVariable(
+		"ces.allow_untracked_ddl",
+		"Allows DDL whose effects a stream group or a capture instance misses.",
+		"Each such statement leaves a row in ces.gap.", &allow_untracked_ddl, false, PGC_SUSET, 0,
+		NULL, NULL, NULL);
+	ces_subscription_init();
+
 	previous_utility_hook = ProcessUtility_hook;
 	ProcessUtility_hook = on_utility;
 	previous_access_hook = object_access_hook;

@@ -1,0 +1,160 @@
+-- Works out what a statement did to a table by comparing pictures of it, which holds however the
+-- statement was spelled.  A note is a picture, taken by src/ddl/, with what was about to happen.
+
+CREATE FUNCTION ces_internal.stores_rows(leaf regclass) RETURNS boolean
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_stores_rows';
+
+CREATE FUNCTION ces_internal.has_rows(root regclass) RETURNS boolean
+RETURN EXISTS (SELECT FROM ces_internal.family(root) AS member WHERE ces_internal.stores_rows(member));
+
+-- NULL if there is no such table.  "above" goes through pg_inherits, because lineage() stops at a
+-- partition that is being detached.  The settings keep a partition's bound alike in all sessions.
+CREATE FUNCTION ces_internal.picture(relation oid) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET datestyle = 'ISO' SET timezone = 'UTC' AS $$
+DECLARE
+    above oid[] := ARRAY(SELECT ces_internal.lineage(i.inhparent)
+                         FROM pg_inherits AS i JOIN pg_class AS c ON c.oid = i.inhrelid
+                         WHERE i.inhrelid = relation AND c.relispartition);
+BEGIN
+    RETURN (
+        SELECT jsonb_build_object(
+            'relid', c.oid, 'schema', n.nspname, 'name', c.relname, 'bound', pg_get_expr(c.relpartbound, 0),
+            'trackers', ARRAY(SELECT jsonb_build_object('relid', t.relid::oid, 'feature', t.feature, 'name', t.name)
+                              FROM ces.tracker AS t WHERE t.relid = ANY (above || relation)
+                              ORDER BY t.relid, t.feature, t.name),
+            'columns', (SELECT coalesce(jsonb_object_agg(attnum, jsonb_build_object(
+                                   'column', attname, 'number', attnum, 'type', format_type(atttypid, atttypmod))), '{}')
+                        FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped),
+            'indexes', ARRAY(SELECT jsonb_build_object('oid', x.oid, 'index', x.relname,
+                                                       'numbers', (i.indkey::smallint[])[0:i.indnkeyatts - 1],
+                                                       'is_key', i.indisprimary AND i.indimmediate)
+                             FROM pg_index AS i JOIN pg_class AS x ON x.oid = i.indexrelid
+                             WHERE i.indrelid = relation AND i.indisunique ORDER BY x.oid))
+        FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace WHERE c.oid = relation);
+END $$;
+
+CREATE FUNCTION ces_internal.change(operation text, particulars jsonb DEFAULT '{}') RETURNS jsonb STABLE
+RETURN jsonb_build_object('operation', operation) || particulars;
+
+CREATE FUNCTION ces_internal.column_names(picture jsonb, numbers jsonb) RETURNS text[] IMMUTABLE
+RETURN ARRAY(SELECT picture->'columns'->number->>'column' FROM jsonb_array_elements_text(numbers) AS number);
+
+-- "rewritten" names the columns whose values were computed anew.
+CREATE FUNCTION ces_internal.column_changes(was jsonb, is_now jsonb, rewritten text[]) RETURNS SETOF jsonb
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT ces_internal.change(c.operation, coalesce(o.value, n.value) || c.particulars)
+    FROM jsonb_each(was->'columns') AS o FULL JOIN jsonb_each(is_now->'columns') AS n USING (key)
+    CROSS JOIN LATERAL (VALUES
+        ('DROP_COLUMN', n.value IS NULL, '{}'),
+        ('ADD_COLUMN', o.value IS NULL, '{}'),
+        ('RENAME_COLUMN', o.value->'column' <> n.value->'column', jsonb_build_object('new_column', n.value->'column')),
+        ('ALTER_COLUMN_TYPE', o.value->'type' <> n.value->'type' OR o.value->>'column' = ANY (rewritten),
+         jsonb_build_object('new_type', n.value->'type', 'changes_values', o.value->>'column' = ANY (rewritten)))
+    ) AS c (operation, happened, particulars)
+    WHERE c.happened ORDER BY key::integer;
+END $$;
+
+CREATE FUNCTION ces_internal.index_drop(picture jsonb, index jsonb) RETURNS jsonb STABLE
+RETURN ces_internal.change('DROP_INDEX', jsonb_build_object(
+    'index', index->'index', 'numbers', index->'numbers', 'columns', ces_internal.column_names(picture, index->'numbers')));
+
+-- An index that was rebuilt, or that a constraint swapped for a twin, has not been dropped.
+CREATE FUNCTION ces_internal.index_changes(was jsonb, is_now jsonb) RETURNS SETOF jsonb
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    key_path CONSTANT jsonpath := '$.indexes[*] ? (@.is_key == true).numbers';
+    old_key jsonb := jsonb_path_query_first(was, key_path);
+    new_key jsonb := jsonb_path_query_first(is_now, key_path);
+    index jsonb;
+    successor jsonb;
+BEGIN
+    IF old_key IS DISTINCT FROM new_key THEN
+        RETURN NEXT ces_internal.change('CHANGE_KEY', jsonb_build_object(
+            'key', ces_internal.column_names(was, old_key), 'new_key', ces_internal.column_names(is_now, new_key)));
+    END IF;
+
+    FOR index IN SELECT jsonb_array_elements(was->'indexes') LOOP
+        SELECT n INTO successor FROM jsonb_array_elements(is_now->'indexes') AS n
+        WHERE n->'numbers' = index->'numbers'
+          AND (n->'oid' = index->'oid' OR n->'index' = index->'index' OR (n->'is_key')::boolean AND (index->'is_key')::boolean)
+        ORDER BY n->'oid' = index->'oid' DESC;
+        IF NOT FOUND THEN
+            RETURN NEXT ces_internal.index_drop(was, index);
+        ELSIF successor->'index' <> index->'index' THEN
+            RETURN NEXT ces_internal.change('RENAME_INDEX', jsonb_build_object('index', index->'index',
+                                                                               'new_index', successor->'index'));
+        END IF;
+    END LOOP;
+END $$;
+
+-- "notes" are all of one table, oldest first.
+CREATE FUNCTION ces_internal.table_changes(notes jsonb[]) RETURNS SETOF jsonb
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    was jsonb := notes[1];
+    is_now jsonb := ces_internal.picture((was->>'relid')::oid);
+BEGIN
+    IF is_now IS NULL THEN
+        RETURN NEXT ces_internal.change('DROP_TABLE');
+        RETURN;
+    END IF;
+
+    IF (was->'schema', was->'name') <> (is_now->'schema', is_now->'name') THEN
+        RETURN NEXT ces_internal.change('RENAME_TABLE', jsonb_build_object('new_schema', is_now->'schema',
+                                                                           'new_tbl', is_now->'name'));
+    END IF;
+    RETURN QUERY SELECT ces_internal.column_changes(
+        was, is_now, ARRAY(SELECT n->>'subject' FROM unnest(notes) AS n WHERE n->>'intent' = 'rewrite column'));
+    RETURN QUERY SELECT ces_internal.index_changes(was, is_now);
+END $$;
+
+CREATE FUNCTION ces_internal.partition_change(operation text, note jsonb, has_rows boolean) RETURNS jsonb STABLE
+RETURN ces_internal.change(operation, jsonb_build_object(
+    'partition_schema', note->'schema', 'partition', note->'name', 'bound', note->'bound', 'has_rows', has_rows));
+
+-- What "notes", all of partitions below "root" or of its own truncation, mean for its rows.
+CREATE FUNCTION ces_internal.row_changes(root regclass, notes jsonb[]) RETURNS SETOF jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    truncated oid[] := ARRAY(SELECT (n->>'relid')::oid FROM unnest(notes) AS n WHERE n->>'intent' = 'truncated');
+BEGIN
+    IF truncated <> '{}' AND NOT EXISTS (SELECT c.oid FROM ces_internal.family(root) AS member
+                                         JOIN pg_class AS c ON c.oid = member AND c.relkind = 'r'
+                                         EXCEPT SELECT unnest(truncated)) THEN
+        RETURN NEXT ces_internal.change('TRUNCATE', jsonb_build_object('has_rows', ces_internal.has_rows(root)));
+        RETURN;
+    END IF;
+
+    RETURN QUERY
+    SELECT ces_internal.partition_change(o.operation, n,
+                                         coalesce((n->'has_rows')::boolean, ces_internal.has_rows((n->>'relid')::oid)))
+    FROM unnest(notes) WITH ORDINALITY AS u (n, place)
+    JOIN (VALUES ('truncated', 'TRUNCATE_PARTITION'), ('attached', 'ATTACH_PARTITION'), ('drop', 'DROP_PARTITION'),
+                 ('detach', 'DETACH_PARTITION'), ('detach concurrently', 'DETACH_PARTITION'),
+                 ('finish detaching', 'DETACH_PARTITION')) AS o (intent, operation) ON o.intent = n->>'intent'
+    WHERE (n->>'relid')::oid <> root ORDER BY place;
+END $$;
+
+-- The change that a note foretells for the tracked table "root", or NULL.
+CREATE FUNCTION ces_internal.foreseen_change(root regclass, note jsonb) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    relid regclass := (note->>'relid')::oid;
+BEGIN
+    IF relid <> root THEN
+        RETURN CASE WHEN note->>'intent' = 'detach concurrently'
+                    THEN ces_internal.partition_change('DETACH_PARTITION', note, ces_internal.has_rows(relid)) END;
+    ELSIF note->>'intent' IN ('retype column', 'rewrite column') THEN
+        RETURN (SELECT ces_internal.change('ALTER_COLUMN_TYPE', c.value || jsonb_build_object(
+                           'new_type', coalesce(note->>'new_type', c.value->>'type'),
+                           'changes_values', note->>'intent' = 'rewrite column'))
+                FROM jsonb_each(note->'columns') AS c WHERE c.value->'column' = note->'subject');
+    ELSIF note->>'intent' = 'drop index' THEN
+        RETURN (SELECT ces_internal.index_drop(note, i) FROM jsonb_array_elements(note->'indexes') AS i
+                WHERE i->'index' = note->'subject');
+    END IF;
+    RETURN CASE WHEN note->>'intent' = 'drop' THEN ces_internal.change('DROP_TABLE') END;
+END $$;
+

@@ -1,0 +1,184 @@
+-- What src/ddl/ calls, and the rules for DDL that hold whichever feature tracks a table.
+
+-- A feature that needs a restart has a gap already, and its guards would be in pg_restore's way.
+CREATE FUNCTION ces_internal.guarded_features() RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT name FROM ces_internal.feature_state WHERE problem IS NULL);
+END $$;
+
+-- The label of a tracker that guards the noted table, or NULL.
+CREATE FUNCTION ces_internal.guardian(note jsonb) RETURNS text IMMUTABLE
+RETURN (SELECT ces_internal.tracker_label(t->>'feature', t->>'name')
+        FROM jsonb_array_elements(note->'trackers') AS t WHERE note->'guarded' ? (t->>'feature') LIMIT 1);
+
+CREATE FUNCTION ces_internal.keep_fully_logged(note jsonb) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    relid regclass := (note->>'relid')::oid;
+BEGIN
+    IF note->>'intent' IN ('weaken identity', 'set unlogged') AND ces_internal.guardian(note) IS NOT NULL THEN
+        PERFORM ces_internal.fail('object_not_in_prerequisite_state', 23659,
+                                  format(CASE note->>'intent' WHEN 'set unlogged' THEN 'cannot make table %s unlogged'
+                                              ELSE 'cannot weaken the replica identity of table %s' END
+                                         || ', which is tracked by %s', relid, ces_internal.guardian(note)),
+                                  'Tracking reads whole old and new rows from the log. Stop tracking the table first.');
+    END IF;
+END $$;
+
+CREATE FUNCTION ces_internal.keep_writable(root regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    member regclass;
+    obstacle text;
+BEGIN
+    FOR member IN SELECT relid FROM ces.tracked_relation WHERE relid = ANY (ARRAY(SELECT ces_internal.family(root))) LOOP
+        obstacle := ces_internal.write_obstacle(member);
+        IF obstacle IS NOT NULL THEN
+            PERFORM ces_internal.fail('object_not_in_prerequisite_state', NULL,
+                                      format('a publication would make updates and deletes of tracked table %s fail', member),
+                                      'Tracking needs REPLICA IDENTITY FULL. ' || obstacle || ' Publish all of the table''s columns.');
+        END IF;
+    END LOOP;
+END $$;
+
+CREATE FUNCTION ces_internal.check_publication(publication text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF ces_internal.guarded_features() <> '{}' THEN
+        PERFORM ces_internal.keep_writable(p.relid) FROM pg_get_publication_tables(publication) AS p;
+    END IF;
+END $$;
+
+-- Rows that come or go with nothing in the log for each.  "is_too_late" means that part of the
+-- statement has committed.
+CREATE FUNCTION ces_internal.guard_rows(ddl ces_internal.ddl, tracker ces.tracker, change jsonb,
+                                        is_too_late boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    verb text := lower(split_part(change->>'operation', '_', 1));
+    action text := concat(verb, CASE WHEN change ? 'partition' THEN format(' partition %I.%I of', change->>'partition_schema',
+                                                                           change->>'partition') END,
+                          ' table ', ces_internal.ddl_table(ddl));
+    is_stream boolean := ddl.feature = 'stream';
+    is_announced boolean := is_stream AND ces_internal.announces_ddl(ddl.relid, tracker.name);
+    has_rows boolean := change->'has_rows';
+BEGIN
+    IF verb = 'truncate' AND NOT is_announced THEN
+        PERFORM ces_internal.refuse_ddl(ddl, tracker.name, CASE WHEN is_stream THEN 23663 ELSE 4711 END, action,
+                                        concat('Use DELETE', CASE WHEN is_stream THEN ', or stream the table with ddl_events => 1' END, '.'));
+    ELSIF verb = 'truncate' AND has_rows THEN
+        PERFORM ces_internal.refuse_ddl(ddl, tracker.name, 23663, action,
+                                        'A trigger or a subscription wrote new rows before the truncation could be announced. Use DELETE.');
+    ELSIF has_rows AND (tracker.allow_partition_switch OR is_announced OR is_too_late) THEN
+        PERFORM ces_internal.record_ddl_gap(ddl, tracker.name, action);
+    ELSIF has_rows THEN
+        PERFORM ces_internal.refuse_ddl(ddl, tracker.name,
+                                        CASE WHEN is_stream THEN 23660 WHEN verb = 'attach' THEN 22842 ELSE 22843 END, action,
+                                        'The partition has rows. Move them with INSERT and DELETE, or track the table with allow_partition_switch => 1.');
+    END IF;
+END $$;
+
+-- Applies the shared rules to the changes to one tracked table, and tells its features of them.
+CREATE FUNCTION ces_internal.report_ddl(root regclass, note jsonb, changes jsonb[], statement text, issuer oid,
+                                        is_done boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    names jsonb := CASE WHEN (note->>'relid')::oid = root THEN note ELSE ces_internal.picture(root) END;
+    ddl ces_internal.ddl := (root, names->>'schema', names->>'name', NULL::text, btrim(statement, E' \t\r\n'),
+                             issuer::regrole, false, is_done, changes);
+    is_too_late boolean := is_done AND note->>'intent' IN ('detach concurrently', 'finish detaching');
+BEGIN
+    FOR ddl.feature IN SELECT DISTINCT feature FROM ces.tracker WHERE relid = root ORDER BY 1 LOOP
+        ddl.is_guarded := note->'guarded' ? ddl.feature;
+        PERFORM ces_internal.guard_rows(ddl, t, c, is_too_late)
+        FROM ces.tracker AS t, unnest(changes) AS c WHERE t.relid = root AND t.feature = ddl.feature AND c ? 'has_rows';
+        PERFORM ces_internal.tell_feature(ddl);
+    END LOOP;
+END $$;
+
+-- The tracked tables at or above the noted one.
+CREATE FUNCTION ces_internal.noted_roots(note jsonb) RETURNS SETOF regclass IMMUTABLE ROWS 1
+BEGIN ATOMIC
+    SELECT DISTINCT (t->>'relid')::oid FROM jsonb_array_elements(note->'trackers') AS t;
+END;
+
+-- Returns the note, for finish_ddl().  The first two arguments come from the latest snapshot, which
+-- the rest of our SQL does not get under REPEATABLE READ.  See statement.h for the intents.
+CREATE FUNCTION ces_internal.note_ddl(picture jsonb, guarded text[], intent text, subject text, new_type text,
+                                      statement text, issuer oid) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    relid regclass := (picture->>'relid')::oid;
+    note jsonb := picture || jsonb_build_object('guarded', guarded, 'intent', intent, 'subject', subject,
+                                                'new_type', new_type);
+BEGIN
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable')
+       AND picture IS DISTINCT FROM ces_internal.picture(relid) THEN
+        PERFORM ces_internal.fail('serialization_failure', NULL,
+                                  format('could not serialize access due to a concurrent change to tracked table %s', relid),
+                                  'The transaction might succeed if retried.');
+    END IF;
+    PERFORM ces_internal.keep_fully_logged(note);
+
+    IF intent = 'drop' AND note->>'bound' IS NOT NULL THEN
+        note := note || jsonb_build_object('has_rows', ces_internal.stores_rows(relid));
+    END IF;
+    IF intent IS NOT NULL THEN
+        PERFORM ces_internal.report_ddl(root, note, ARRAY[change], statement, issuer, false)
+        FROM ces_internal.noted_roots(note) AS root, ces_internal.foreseen_change(root, note) AS change
+        WHERE change IS NOT NULL;
+    END IF;
+    RETURN note;
+END $$;
+
+-- "own" are the notes of the table itself, and "all_notes" those and its partitions'.
+CREATE FUNCTION ces_internal.finish_table_ddl(root regclass, own jsonb[], all_notes jsonb[], statement text,
+                                              issuer oid) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    note jsonb := coalesce(own[1], all_notes[1]);
+    changes jsonb[] := ARRAY(SELECT ces_internal.table_changes(own) WHERE own IS NOT NULL);
+    operations text[] := ARRAY(SELECT c->>'operation' FROM unnest(changes) AS c);
+BEGIN
+    IF operations <> '{DROP_TABLE}' THEN
+        changes := changes || ARRAY(SELECT ces_internal.row_changes(root, all_notes));
+    END IF;
+    IF operations && '{ADD_COLUMN, RENAME_TABLE}' AND ces_internal.guardian(note) IS NOT NULL THEN
+        PERFORM ces_internal.keep_writable(root);
+    END IF;
+    IF own IS NOT NULL OR changes <> '{}' THEN
+        PERFORM ces_internal.report_ddl(root, note, changes, statement, issuer, true);
+    END IF;
+END $$;
+
+-- Keeps ces.tracker and ces.tracked_relation in step.  With the guards off, a new partition is left
+-- to resume_tracking(), since it may be one that cannot be tracked.
+CREATE FUNCTION ces_internal.follow_ddl(note jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    member regclass := (note->>'relid')::oid;
+BEGIN
+    IF note->>'intent' = 'drop' THEN
+        DELETE FROM ces.tracker WHERE relid = member;
+        DELETE FROM ces.tracked_relation WHERE relid = member;
+    ELSIF note->>'intent' LIKE '%detach%' OR note->>'intent' = 'attached' AND ces_internal.guardian(note) IS NOT NULL THEN
+        PERFORM ces_internal.apply_tracking(member);
+        PERFORM ces_internal.keep_writable(member) WHERE note->>'intent' = 'attached';
+    ELSE
+        UPDATE ces.tracked_relation AS t SET identity_index = x.relname
+        FROM jsonb_array_elements(note->'indexes') AS i JOIN pg_class AS x ON x.oid = (i->>'oid')::oid
+        WHERE t.relid = member AND t.identity_index = i->>'index' AND t.identity_index <> x.relname;
+    END IF;
+END $$;
+
+CREATE FUNCTION ces_internal.finish_ddl(notes jsonb[], statement text, issuer oid) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM ces_internal.finish_table_ddl(root, array_agg(n ORDER BY place) FILTER (WHERE (n->>'relid')::oid = root),
+                                          array_agg(n ORDER BY place), statement, issuer)
+    FROM unnest(notes) WITH ORDINALITY AS u (n, place), ces_internal.noted_roots(n) AS root
+    GROUP BY root ORDER BY min(place);
+    PERFORM ces_internal.follow_ddl(n) FROM unnest(notes) AS n;
+END $$;
+

@@ -1,0 +1,40 @@
+/*
+ * ddl_rows.c
+ *		Tells the guards whether a partition has rows.
+ *
+ * A query could not: the table may be half dropped, and the transaction's snapshot may be old.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "fmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+PG_FUNCTION_INFO_V1(ces_sql_stores_rows);
+
+Datum
+ces_sql_stores_rows(PG_FUNCTION_ARGS)
+{
+	Relation table;
+	Snapshot snapshot;
+	TupleTableSlot *slot;
+	TableScanDesc scan;
+	bool found;
+
+	if (get_rel_relkind(PG_GETARG_OID(0)) != RELKIND_RELATION)
+		PG_RETURN_BOOL(false);
+
+	table = table_open(PG_GETARG_OID(0), AccessShareLock);
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	slot = table_slot_create(table, NULL);
+	scan = table_beginscan(table, snapshot, 0, NULL);
+	found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
+
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(slot);
+	UnregisterSnapshot(snapshot);
+	table_close(table, AccessShareLock);
+	PG_RETURN_BOOL(found);
+}

@@ -1,0 +1,65 @@
+/*
+ * statement.h
+ *		Collects what a DDL statement does to tracked tables, for the guards in SQL.
+ */
+#ifndef CES_DDL_STATEMENT_H
+#define CES_DDL_STATEMENT_H
+
+#include "nodes/pg_list.h"
+
+/* What is about to happen to a table, or has just happened.  32_ddl_changes.sql reads the names. */
+typedef enum CesIntentKind
+{
+	CES_INTENT_UNKNOWN, /* comparing the table with its picture will tell */
+	CES_INTENT_RETYPE_COLUMN,
+	CES_INTENT_REWRITE_COLUMN,
+	CES_INTENT_DROP_INDEX,
+	CES_INTENT_DROP,
+	CES_INTENT_WEAKEN_IDENTITY,
+	CES_INTENT_SET_UNLOGGED,
+	CES_INTENT_DETACH,
+	CES_INTENT_DETACH_CONCURRENTLY,
+	CES_INTENT_FINISH_DETACHING,
+	CES_INTENT_ATTACHED,
+	CES_INTENT_TRUNCATED
+} CesIntentKind;
+
+typedef struct CesIntent
+{
+	CesIntentKind kind;
+	const char *subject; /* a column or an index */
+	Oid new_type;
+	int32 new_typmod;
+} CesIntent;
+
+typedef struct CesStatement
+{
+	MemoryContext memory; /* outlasts the commits inside CONCURRENTLY */
+	Oid extension;		  /* InvalidOid once the statement begins to drop ces */
+	const char *source;
+	int length;
+	text *text_value;	/* made of those two when first needed */
+	bool drops_indexes; /* it is DROP INDEX */
+	const char *publication;
+	List *notes;	 /* jsonb */
+	List *truncated; /* these two hold tables that are noted at the end */
+	List *attached;
+} CesStatement;
+
+/* Carries a statement out. */
+typedef void (*CesStatementBody)(CesStatement *statement, void *argument);
+
+/* The innermost statement that is being guarded, or NULL. */
+extern CesStatement *ces_current_statement;
+
+extern bool ces_has_guards(void);
+extern void ces_guard_statement(const char *source, int length, CesStatementBody body,
+								void *argument);
+extern void ces_statement_note(CesStatement *statement, Oid relid, CesIntent intent);
+extern void ces_statement_remember(CesStatement *statement, List **list, Oid relid);
+extern void ces_statement_end_tracking(CesStatement *statement);
+
+extern bool ces_is_tracked(Oid relid);
+extern bool ces_is_tracked_by_name(Oid relid);
+
+#endif

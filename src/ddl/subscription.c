@@ -1,0 +1,58 @@
+/*
+ * subscription.c
+ *		Guards tracked tables against a TRUNCATE that logical replication applies.
+ *
+ * No hook tells of it.  But it invalidates the table and gives it new storage, and nothing else
+ * that an apply worker does outside a statement does both.  We look just before the commit.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "replication/logicalworker.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+
+#include "ddl/statement.h"
+#include "ddl/subscription.h"
+
+static const char statement_text[] = "TRUNCATE /* applied by a subscription */";
+
+/* In TopTransactionContext. */
+static List *invalidated = NIL;
+
+static void
+on_relation_change(Datum unused, Oid relid)
+{
+	MemoryContext previous;
+
+	/* A truncation has an XID. */
+	if (!IsLogicalWorker() || !IsTransactionState() || ces_current_statement ||
+		!TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		return;
+
+	previous = MemoryContextSwitchTo(TopTransactionContext);
+	invalidated = lappend_oid(invalidated, relid);
+	MemoryContextSwitchTo(previous);
+}
+
+static void
+find_truncations(CesStatement *statement, void *unused)
+{
+	statement->truncated = list_copy(invalidated);
+}
+
+static void
+on_transaction(XactEvent event, void *unused)
+{
+	if (invalidated != NIL && (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE) &&
+		ces_has_guards())
+		ces_guard_statement(statement_text, sizeof(statement_text), find_truncations, NULL);
+	invalidated = NIL;
+}
+
+void
+ces_subscription_init(void)
+{
+	CacheRegisterRelcacheCallback(on_relation_change, 0);
+	RegisterXactCallback(on_transaction, NULL);
+}

@@ -1,0 +1,353 @@
+/*
+ * targets.c
+ *		Finds the tracked tables that a statement is about to change.
+ *
+ * A table may become tracked while the statement waits for its lock.  So we take that lock first,
+ * with the statement's own check of ownership, and only then ask whether the table is tracked.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/dependency.h"
+#include "catalog/index.h"
+#include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "catalog/pg_depend.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/pg_type.h"
+#include "commands/extension.h"
+#include "commands/tablecmds.h"
+#include "compat.h"
+#include "miscadmin.h"
+#include "parser/parse_type.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "catalog/config.h"
+#include "catalog/feature.h"
+#include "ddl/targets.h"
+
+static const CesIntent unknown_intent = {.kind = CES_INTENT_UNKNOWN};
+
+/* The relations in a schema, in an extension, or of a composite type. */
+static List *
+find_dependents(Oid catalog, Oid object)
+{
+	Relation dependencies = table_open(DependRelationId, AccessShareLock);
+	List *relations = NIL;
+	ScanKeyData keys[2];
+	SysScanDesc scan;
+	HeapTuple row;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(catalog));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(object));
+	scan = systable_beginscan(dependencies, DependReferenceIndexId, true, NULL, 2, keys);
+	while ((row = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_depend dependency = (Form_pg_depend) GETSTRUCT(row);
+
+		if (dependency->classid == RelationRelationId && dependency->objsubid == 0)
+			relations = lappend_oid(relations, dependency->objid);
+	}
+	systable_endscan(scan);
+	table_close(dependencies, AccessShareLock);
+	return relations;
+}
+
+/* Partitions that are tracked only through their parent take its columns and its name. */
+static void
+note_each(CesStatement *statement, List *relations, CesIntent intent)
+{
+	ListCell *cell;
+
+	foreach(cell, relations)
+		if (ces_is_tracked_by_name(lfirst_oid(cell)))
+			ces_statement_note(statement, lfirst_oid(cell), intent);
+}
+
+static void
+note_if_tracked(CesStatement *statement, Oid relid, CesIntentKind kind)
+{
+	if (ces_is_tracked(relid))
+		ces_statement_note(statement, relid, (CesIntent){.kind = kind});
+}
+
+/* Notes the tables that a change to a column of this table or composite type reaches. */
+static void
+note_heirs(CesStatement *statement, Oid relid, bool recurse, CesIntent intent)
+{
+	ListCell *cell;
+
+	if (get_rel_relkind(relid) == RELKIND_COMPOSITE_TYPE)
+	{
+		foreach(cell, find_dependents(TypeRelationId, get_rel_type_id(relid)))
+			if (lfirst_oid(cell) != relid)
+				note_heirs(statement, lfirst_oid(cell), true, intent);
+	}
+	else if (recurse)
+		note_each(statement, find_all_inheritors(relid, AccessExclusiveLock, NULL), intent);
+	else
+		note_each(statement, list_make1_oid(relid), intent);
+}
+
+static bool
+is_plain_text(const TypeName *name)
+{
+	Oid type = LookupTypeNameOid(NULL, name, true);
+
+	return name->typmods == NIL && (type == TEXTOID || type == VARCHAROID);
+}
+
+/* Going through text, as a change from one enum to another must, still makes one cast. */
+static bool
+is_cast_of(Node *expression, const char *column, bool is_outermost)
+{
+	if (IsA(expression, CollateClause))
+		return is_cast_of(((CollateClause *) expression)->arg, column, is_outermost);
+	if (IsA(expression, TypeCast))
+	{
+		TypeCast *cast = (TypeCast *) expression;
+
+		check_stack_depth();
+		return (is_outermost || is_plain_text(cast->typeName)) &&
+			   is_cast_of(cast->arg, column, false);
+	}
+	if (IsA(expression, ColumnRef))
+	{
+		Node *field = llast(((ColumnRef *) expression)->fields);
+
+		return IsA(field, String) && strcmp(strVal(field), column) == 0;
+	}
+	return false;
+}
+
+static CesIntent
+retype_intent(const AlterTableCmd *command)
+{
+	ColumnDef *column = castNode(ColumnDef, command->def);
+	CesIntent intent = {.kind = CES_INTENT_RETYPE_COLUMN, .subject = command->name};
+	Type type = LookupTypeName(NULL, column->typeName, &intent.new_typmod, true);
+
+	/* The statement is about to fail. */
+	if (type == NULL)
+		return unknown_intent;
+	intent.new_type = typeTypeId(type);
+	ReleaseSysCache(type);
+
+	if (column->raw_default && !is_cast_of(column->raw_default, command->name, true))
+		intent.kind = CES_INTENT_REWRITE_COLUMN;
+	return intent;
+}
+
+/* The caller's lock on the parent keeps its partitions in place. */
+static void
+note_detach(CesStatement *statement, Oid parent, const AlterTableCmd *command)
+{
+	PartitionCmd *detach = castNode(PartitionCmd, command->def);
+	Oid partition = RangeVarGetRelid(detach->name, NoLock, true);
+	CesIntentKind kind = detach->concurrent ? CES_INTENT_DETACH_CONCURRENTLY : CES_INTENT_DETACH;
+
+	if (command->subtype == AT_DetachPartitionFinalize)
+		kind = CES_INTENT_FINISH_DETACHING;
+	if (OidIsValid(partition) && get_rel_relispartition(partition) &&
+		get_partition_parent(partition, true) == parent)
+		note_if_tracked(statement, partition, kind);
+}
+
+/* A table that is tracked in its own right may get a key from its new parent. */
+static void
+note_attach(CesStatement *statement, const PartitionCmd *attach)
+{
+	Oid partition = RangeVarGetRelid(attach->name, NoLock, true);
+
+	if (OidIsValid(partition))
+		note_each(statement, find_all_inheritors(partition, NoLock, NULL), unknown_intent);
+}
+
+static void
+note_command(CesStatement *statement, Oid relid, bool recurse, const AlterTableCmd *command)
+{
+	switch (command->subtype)
+	{
+		case AT_AddColumn:
+			note_heirs(statement, relid, recurse, unknown_intent);
+			break;
+		case AT_AlterColumnType:
+			note_heirs(statement, relid, recurse, retype_intent(command));
+			break;
+		case AT_AddConstraint:
+			note_heirs(statement, relid,
+					   recurse && castNode(Constraint, command->def)->contype == CONSTR_PRIMARY,
+					   unknown_intent);
+			break;
+		case AT_ReplicaIdentity:
+			if (castNode(ReplicaIdentityStmt, command->def)->identity_type != REPLICA_IDENTITY_FULL)
+				note_if_tracked(statement, relid, CES_INTENT_WEAKEN_IDENTITY);
+			break;
+		case AT_SetUnLogged:
+			note_if_tracked(statement, relid, CES_INTENT_SET_UNLOGGED);
+			break;
+		case AT_AttachPartition:
+			note_attach(statement, castNode(PartitionCmd, command->def));
+			break;
+		case AT_DetachPartition:
+		case AT_DetachPartitionFinalize:
+			note_detach(statement, relid, command);
+			break;
+		default:
+			if (ces_sets_expression(command))
+				note_heirs(statement, relid, recurse,
+						   (CesIntent){.kind = CES_INTENT_REWRITE_COLUMN,
+									   .subject = command->name});
+			else
+				note_heirs(statement, relid, false, unknown_intent);
+	}
+}
+
+static void
+note_alter_table(CesStatement *statement, AlterTableStmt *alter)
+{
+	Oid relid = AlterTableLookupRelation(alter, AlterTableGetLockLevel(alter->cmds));
+	ListCell *cell;
+
+	if (OidIsValid(relid))
+		foreach(cell, alter->cmds)
+			note_command(statement, relid, alter->relation->inh, lfirst_node(AlterTableCmd, cell));
+}
+
+/* Returns InvalidOid if there is no such relation. */
+static Oid
+lock_owned(const RangeVar *name, LOCKMODE mode)
+{
+	return RangeVarGetRelidExtended(name, mode, RVR_MISSING_OK, RangeVarCallbackOwnsRelation, NULL);
+}
+
+static bool
+is_index(Oid relid)
+{
+	char kind = get_rel_relkind(relid);
+
+	return kind == RELKIND_INDEX || kind == RELKIND_PARTITIONED_INDEX;
+}
+
+static void
+note_rename(CesStatement *statement, const RenameStmt *rename)
+{
+	ObjectType type = rename->renameType;
+	Oid relid;
+
+	if (type == OBJECT_SCHEMA)
+	{
+		Oid schema = get_namespace_oid(rename->subname, true);
+
+		note_each(statement, find_dependents(NamespaceRelationId, schema), unknown_intent);
+	}
+	else if (type == OBJECT_COLUMN || type == OBJECT_ATTRIBUTE)
+	{
+		relid = lock_owned(rename->relation, AccessExclusiveLock);
+		if (OidIsValid(relid))
+			note_heirs(statement, relid, rename->relation->inh, unknown_intent);
+	}
+	else if (type == OBJECT_TABLE || type == OBJECT_INDEX || type == OBJECT_TABCONSTRAINT)
+	{
+		/* ALTER TABLE renames indexes too, and ALTER INDEX tables. */
+		relid = lock_owned(rename->relation,
+						   type == OBJECT_INDEX ? ShareUpdateExclusiveLock : AccessExclusiveLock);
+		note_if_tracked(statement, is_index(relid) ? IndexGetRelation(relid, false) : relid,
+						CES_INTENT_UNKNOWN);
+	}
+}
+
+static void
+note_set_schema(CesStatement *statement, const AlterObjectSchemaStmt *move)
+{
+	if (move->objectType == OBJECT_TABLE)
+		note_if_tracked(statement, lock_owned(move->relation, AccessExclusiveLock),
+						CES_INTENT_UNKNOWN);
+	else if (move->objectType == OBJECT_EXTENSION)
+	{
+		Oid extension = get_extension_oid(strVal(move->object), true);
+
+		note_each(statement, find_dependents(ExtensionRelationId, extension), unknown_intent);
+	}
+}
+
+/* What else is dropped comes to light object by object, in ces_note_drop(). */
+static void
+note_drop_statement(CesStatement *statement, const DropStmt *drop)
+{
+	statement->drops_indexes = drop->removeType == OBJECT_INDEX;
+	if (drop->removeType == OBJECT_EXTENSION && list_member(drop->objects, makeString("ces")) &&
+		superuser())
+	{
+		ces_lock_configuration(ExclusiveLock);
+		ces_statement_end_tracking(statement);
+	}
+}
+
+/* Reads no catalog, since the transaction may have failed. */
+bool
+ces_may_change_tables(const Node *tree)
+{
+	switch (nodeTag(tree))
+	{
+		case T_AlterObjectSchemaStmt:
+		case T_AlterPublicationStmt:
+		case T_AlterTableStmt:
+		case T_CreateForeignTableStmt:
+		case T_CreatePublicationStmt:
+		case T_CreateSchemaStmt:
+		case T_CreateStmt:
+		case T_DropOwnedStmt:
+		case T_DropStmt:
+		case T_RenameStmt:
+		case T_TruncateStmt:
+			return true;
+		default:
+			return false;
+	}
+}
+
+void
+ces_note_targets(CesStatement *statement, Node *tree)
+{
+	if (IsA(tree, AlterTableStmt))
+		note_alter_table(statement, (AlterTableStmt *) tree);
+	else if (IsA(tree, RenameStmt))
+		note_rename(statement, (RenameStmt *) tree);
+	else if (IsA(tree, AlterObjectSchemaStmt))
+		note_set_schema(statement, (AlterObjectSchemaStmt *) tree);
+	else if (IsA(tree, DropStmt))
+		note_drop_statement(statement, (DropStmt *) tree);
+	else if (IsA(tree, CreatePublicationStmt))
+		statement->publication = ((CreatePublicationStmt *) tree)->pubname;
+	else if (IsA(tree, AlterPublicationStmt))
+		statement->publication = ((AlterPublicationStmt *) tree)->pubname;
+}
+
+/*
+ * An object is about to go, perhaps by CASCADE.  A key's index goes before its constraint, and both
+ * before their columns, so the first picture of a table is of the whole.
+ */
+void
+ces_note_drop(CesStatement *statement, Oid catalog, Oid object, int column)
+{
+	if (getExtensionOfObject(catalog, object) == statement->extension)
+		statement->extension = InvalidOid;
+	else if (catalog != RelationRelationId)
+		return;
+	else if (is_index(object))
+		note_each(statement, list_make1_oid(IndexGetRelation(object, false)),
+				  statement->drops_indexes
+					  ? (CesIntent){.kind = CES_INTENT_DROP_INDEX, .subject = get_rel_name(object)}
+					  : unknown_intent);
+	else if (column != 0)
+		note_each(statement, list_make1_oid(object), unknown_intent);
+	else
+		note_if_tracked(statement, object, CES_INTENT_DROP);
+}
