@@ -5,7 +5,12 @@ PGFILEDESC = "ces - change event streaming and change data capture"
 
 SRCS = ces_extension.c $(sort $(wildcard src/*/*.c))
 HDRS = $(sort $(wildcard src/*.h src/*/*.h))
-OBJS = $(SRCS:.c=.o)
+GENERATED = schemas/ces.pb-c.c schemas/ces.pb-c.h
+OBJS = $(SRCS:.c=.o) schemas/ces.pb-c.o
+EXTRA_CLEAN = $(GENERATED)
+
+# For consumers of the encodings Binary and Protobuf.
+DATA = schemas/ces.envelope.avsc schemas/ces.data.avsc schemas/ces.proto
 
 # The install script is its parts, in the order of their numbers.
 SCRIPT_PARTS = $(sort $(wildcard src/api/*.sql))
@@ -34,6 +39,17 @@ all install installcheck:
 endif
 
 $(OBJS): $(HDRS)
+
+# The generator's initializers leave out braces.
+PROTOBUF_OBJS = schemas/ces.pb-c.o src/encode/protobuf.o src/encode/protobuf_envelope.o
+$(PROTOBUF_OBJS): override CFLAGS += -Wno-missing-braces
+$(PROTOBUF_OBJS): schemas/ces.pb-c.h
+
+# One run of a pattern rule makes both files, even under make -j.
+PROTOC ?= protoc
+%.pb-c.c %.pb-c.h: %.proto
+	$(PROTOC) --c_out=. $<
+.SECONDARY: $(GENERATED)
 
 ces--$(EXTVERSION).sql: $(SCRIPT_PARTS)
 	cat $^ > $@

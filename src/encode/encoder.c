@@ -9,6 +9,7 @@
 
 #include "encode/encoder.h"
 #include "encode/key.h"
+#include "encode/notice.h"
 #include "encode/route.h"
 #include "encode/segment.h"
 
@@ -39,6 +40,7 @@ take_message(Encoder *encoder)
 
 	previous = MemoryContextSwitchTo(encoder->memory);
 	message = palloc0(sizeof(CesMessage));
+	ces_buffer_init(&message->type);
 	ces_buffer_init(&message->key);
 	ces_buffer_init(&message->data);
 	MemoryContextSwitchTo(previous);
@@ -51,10 +53,13 @@ return_message(Encoder *encoder, CesMessage *message)
 	if (encoder->spare_count < MAX_SPARE_MESSAGES &&
 		message->data.capacity + message->key.capacity <= MAX_SPARE_BYTES)
 	{
-		message->key.length = message->data.length = 0;
+		message->type.length = message->key.length = message->data.length = 0;
+		message->to_all_partitions = message->has_tombstone = false;
+		message->notice = NULL;
 		encoder->spares[encoder->spare_count++] = message;
 		return;
 	}
+	pfree(message->type.data);
 	pfree(message->key.data);
 	pfree(message->data.data);
 	pfree(message);
@@ -67,7 +72,9 @@ send_held(Encoder *encoder, CesChannel *channel, bool is_final)
 
 	if (message == NULL)
 		return;
-	if (is_final && message->format->mark_final)
+	if (is_final && message->notice)
+		ces_notice_mark_final(message);
+	else if (is_final && message->format->mark_final)
 		message->format->mark_final(message);
 	ces_send_message(encoder->outlet, channel, message, &encoder->envelope);
 	channel->held = NULL;
@@ -92,7 +99,6 @@ next_message(Encoder *encoder, CesChannel *channel)
 		return NULL;
 	channel->held = take_message(encoder);
 	channel->held->sequence = channel->sequence;
-	channel->held->to_all_partitions = channel->held->has_tombstone = false;
 	return channel->held;
 }
 
@@ -151,6 +157,26 @@ on_row(CesSink *sink, void *prepared, const CesRow *row)
 	}
 }
 
+static void
+on_control(CesSink *sink, const CesControl *control)
+{
+	Encoder *encoder = (Encoder *) sink;
+	CesOutlet *outlet = encoder->outlet;
+	CesTable table;
+	const CesGroupConfig *group =
+		ces_notice_table(control, &table) ? ces_group_load(control->group_id) : NULL;
+	CesChannel *channel = group ? outlet->channel(outlet, group) : NULL;
+	CesMessage *message = channel ? next_message(encoder, channel) : NULL;
+
+	if (message == NULL)
+		return;
+
+	message->target = outlet->target ? outlet->target(channel, &table) : NULL;
+	message->relid = table.relid;
+	message->first_segment_index = group->first_segment_index;
+	ces_notice_encode(control, &table, group, &encoder->stamp, message);
+}
+
 static void *
 on_prepare(CesSink *sink, Relation leaf, List *lineage)
 {
@@ -185,6 +211,7 @@ ces_encoder_create(CesOutlet *outlet)
 							  .prepare = on_prepare,
 							  .begin = on_begin,
 							  .row = on_row,
+							  .control = on_control,
 							  .commit = on_commit};
 	encoder->outlet = outlet;
 	encoder->memory = CurrentMemoryContext;

@@ -18,7 +18,7 @@ ces_event_choose_columns(CesEvent *event, const CesRow *row)
 	const CesImage *subject = ces_event_subject(event);
 	bool is_update = event->operation == CES_UPDATE;
 	bool changed_only = is_update && !event->route->member->all_columns;
-	bool *carried;
+	bool *carried = event->route->carried;
 
 	if (is_update && !event->route->member->old_values)
 		event->old = NULL;
@@ -26,7 +26,6 @@ ces_event_choose_columns(CesEvent *event, const CesRow *row)
 	if (!changed_only && subject->absent == NULL)
 		return;
 
-	carried = palloc(table->column_count);
 	for (int i = 0; i < table->column_count; i++)
 	{
 		const CesColumn *column = &table->columns[i];

@@ -19,6 +19,7 @@ typedef struct CesRoute
 	const CesMember *member;
 	const CesTable *table;
 	CesValueWriter *writers; /* one for each of table->columns */
+	bool *carried;			 /* space for CesEvent.carried */
 
 	const CesFormat *format;
 	void *format_state;
@@ -53,6 +54,10 @@ typedef struct CesMessage
 	int64 sequence;
 	int first_segment_index;
 
+	/* For an event that is no row change: its operation and type.  Else NULL, and empty. */
+	const char *notice;
+	CesBuffer type;
+
 	bool to_all_partitions;
 	bool has_tombstone; /* a format's encode() may still clear it */
 	bool has_key;
@@ -68,6 +73,15 @@ static inline bool
 ces_event_carries(const CesEvent *event, int column)
 {
 	return event->carried == NULL || event->carried[column];
+}
+
+/* Whether "image", which is event->old or event->new, shows the column. */
+static inline bool
+ces_event_shows(const CesEvent *event, const CesImage *image, int column)
+{
+	return ces_event_carries(event, column) &&
+		   (image != event->old ||
+			!ces_event_omits_old(event, &event->route->table->columns[column]));
 }
 
 /* The row that the event's key and partition come from. */

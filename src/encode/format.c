@@ -6,7 +6,8 @@
 
 #include "encode/format.h"
 
-const CesFormat *const ces_formats[] = {&ces_json_format, NULL};
+const CesFormat *const ces_formats[] = {&ces_json_format, &ces_avro_format, &ces_protobuf_format,
+										NULL};
 
 const CesFormat *
 ces_format_by_name(const char *name)

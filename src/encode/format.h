@@ -12,7 +12,7 @@
 /* An event's "source" is what marks a snapshot's rows: SQL Server's Avro schema has no room. */
 #define ces_event_source(stamp) ((stamp)->transaction.snapshot_id ? "/snapshot" : "/")
 
-/* No format's envelope adds more than this to the data in it. */
+/* No format's envelope adds more than this, and a notice's type, to the data in it. */
 #define CES_MAX_ENVELOPE_BYTES 512
 
 /* The part of a message's data that one record holds: all of it, unless it is large. */
@@ -61,10 +61,33 @@ struct CesFormat
 };
 
 extern const CesFormat ces_json_format;
+extern const CesFormat ces_avro_format;
+extern const CesFormat ces_protobuf_format;
 
 extern const CesFormat *const ces_formats[]; /* ends in NULL */
 
 extern const CesFormat *ces_format_by_name(const char *name);
 extern const char *ces_operation_name(CesOperation operation);
+
+#define CES_OPERATION_LENGTH 3
+
+static inline const char *
+ces_message_operation(const CesMessage *message)
+{
+	return message->notice ? message->notice : ces_operation_name(message->operation);
+}
+
+static inline CesText
+ces_message_type(const CesMessage *message)
+{
+	return message->notice ? ces_buffer_text(&message->type) : ces_text(CES_EVENT_TYPE);
+}
+
+static inline char *
+ces_put_segment_id(char *out, const CesSegment *segment)
+{
+	return ces_put_event_id(out, segment->origin, segment->message->sequence, segment->offset,
+							segment->length);
+}
 
 #endif

@@ -9,6 +9,7 @@
 
 #include "utils/builtins.h"
 
+#include "encode/column_list.h"
 #include "encode/format.h"
 #include "encode/row_json.h"
 
@@ -24,8 +25,7 @@
 typedef struct JsonTable
 {
 	CesText head;		   /* up to the first of "cols" */
-	CesText all_columns;   /* the whole of "cols" */
-	CesText *columns;	   /* each of "cols", with a comma after it */
+	CesColumnList columns; /* each of "cols", with a comma after it */
 	CesText *key_openings; /* each of "pkkey", up to its value */
 	CesRowWriter *rows;
 } JsonTable;
@@ -57,26 +57,6 @@ append_column(CesBuffer *buffer, const CesColumn *column)
 	ces_append_literal(buffer, "},");
 }
 
-static void
-prepare_columns(JsonTable *json, CesBuffer *buffer, const CesTable *table)
-{
-	const char *next;
-
-	json->columns = palloc(table->column_count * sizeof(CesText));
-	for (int i = 0; i < table->column_count; i++)
-	{
-		Size start = buffer->length;
-
-		append_column(buffer, &table->columns[i]);
-		json->columns[i].length = buffer->length - start;
-	}
-
-	json->all_columns = ces_buffer_take(buffer);
-	next = json->all_columns.data;
-	for (int i = 0; i < table->column_count; next += json->columns[i++].length)
-		json->columns[i].data = next;
-}
-
 static void *
 prepare(const CesRoute *route)
 {
@@ -86,7 +66,7 @@ prepare(const CesRoute *route)
 
 	ces_buffer_init(&buffer);
 	json->head = make_head(&buffer, table);
-	prepare_columns(json, &buffer, table);
+	ces_column_list_init(&json->columns, table, append_column);
 
 	json->key_openings = palloc(table->key_count * sizeof(CesText));
 	for (int i = 0; i < table->key_count; i++)
@@ -107,20 +87,6 @@ drop_last_comma(CesBuffer *data)
 {
 	if (data->data[data->length - 1] == ',')
 		data->length--;
-}
-
-static void
-append_columns(CesBuffer *data, const JsonTable *json, const CesEvent *event)
-{
-	if (event->carried == NULL)
-		ces_append_text(data, json->all_columns);
-	else
-	{
-		for (int i = 0; i < event->route->table->column_count; i++)
-			if (event->carried[i])
-				ces_append_text(data, json->columns[i]);
-	}
-	drop_last_comma(data);
 }
 
 static void
@@ -168,7 +134,8 @@ encode(const CesEvent *event, CesMessage *message)
 	CesBuffer *data = &message->data;
 
 	ces_append_text(data, json->head);
-	append_columns(data, json, event);
+	ces_append_column_list(data, &json->columns, event);
+	drop_last_comma(data);
 	ces_append_literal(data, "]," Q "pkkey" Q ":[");
 	append_key(data, json, event);
 	append_transaction(message, event);
@@ -191,7 +158,7 @@ mark_final(CesMessage *message)
 	data->length -= strlen(NOT_FINAL) - strlen(FINAL);
 }
 
-/* The data's only escapes are \\ and \", so an odd run of backslashes ends inside one. */
+/* The data's escapes all take two bytes, so an odd run of backslashes ends inside one. */
 static Size
 boundary(const char *data, Size length)
 {
@@ -209,18 +176,21 @@ wrap(char *out, const CesSegment *segment)
 	const CesMessage *message = segment->message;
 	const char *source = ces_event_source(segment->origin->stamp);
 
-	out = ces_put_literal(out,
-						  "{\"specversion\":\"1.0\",\"type\":\"" CES_EVENT_TYPE "\",\"source\":\"");
+	out = ces_put_literal(out, "{\"specversion\":\"1.0\",\"type\":\"");
+	if (message->notice)
+		out = ces_put(out, message->type.data, message->type.length);
+	else
+		out = ces_put_literal(out, CES_EVENT_TYPE);
+	out = ces_put_literal(out, "\",\"source\":\"");
 	out = ces_put(out, source, strlen(source));
 	out = ces_put_literal(out, "\",\"id\":\"");
-	out =
-		ces_put_event_id(out, segment->origin, message->sequence, segment->offset, segment->length);
+	out = ces_put_segment_id(out, segment);
 	out = ces_put_literal(out, "\",\"logicalid\":\"");
 	out = ces_put_logical_id(out, segment->origin, message->sequence);
 	out = ces_put_literal(out, "\",\"time\":\"");
 	out = ces_put(out, segment->origin->stamp->time, CES_TIME_LENGTH);
 	out = ces_put_literal(out, "\",\"datacontenttype\":\"application/json\",\"operation\":\"");
-	out = ces_put(out, ces_operation_name(message->operation), 3);
+	out = ces_put(out, ces_message_operation(message), CES_OPERATION_LENGTH);
 	out = ces_put_literal(out, "\",\"segmentindex\":");
 	out += pg_ultoa_n(segment->index, out);
 	if (segment->is_last)

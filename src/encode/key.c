@@ -17,6 +17,22 @@
 /* A longer key is replaced by its digest, so that it always leaves room for data. */
 #define MAX_KEY_BYTES 4096
 
+static void
+append_group(CesBuffer *key, const CesGroupConfig *group)
+{
+	ces_buffer_advance(key, ces_put_uuid(ces_buffer_reserve(key, CES_UUID_LENGTH), &group->id));
+}
+
+/* A JSON array, left open inside its last string. */
+static void
+append_table(CesBuffer *key, const CesTable *table)
+{
+	ces_append_literal(key, "[\"");
+	ces_append_name(key, table->schema, 1);
+	ces_append_literal(key, "\",\"");
+	ces_append_name(key, table->name, 1);
+}
+
 void
 ces_key_prepare(CesRoute *route)
 {
@@ -30,8 +46,7 @@ ces_key_prepare(CesRoute *route)
 		case CES_PARTITION_NONE:
 			break;
 		case CES_PARTITION_STREAM_GROUP:
-			ces_buffer_advance(&prefix, ces_put_uuid(ces_buffer_reserve(&prefix, CES_UUID_LENGTH),
-													 &route->group->id));
+			append_group(&prefix, route->group);
 			break;
 		case CES_PARTITION_COLUMN:
 			route->partition_column =
@@ -39,10 +54,7 @@ ces_key_prepare(CesRoute *route)
 			break;
 		case CES_PARTITION_TABLE:
 		case CES_PARTITION_PRIMARY_KEY:
-			ces_append_literal(&prefix, "[\"");
-			ces_append_name(&prefix, route->table->schema, 1);
-			ces_append_literal(&prefix, "\",\"");
-			ces_append_name(&prefix, route->table->name, 1);
+			append_table(&prefix, route->table);
 			break;
 	}
 	route->key_prefix = ces_buffer_take(&prefix);
@@ -99,4 +111,27 @@ ces_key_encode(const CesEvent *event, CesMessage *message)
 
 	if (key->length > MAX_KEY_BYTES)
 		replace_by_digest(key);
+}
+
+/* It chooses no partition for an event that goes to all, but a compacted topic insists on a key. */
+void
+ces_key_for_table(CesMessage *message, const CesTable *table)
+{
+	message->has_key = true;
+	append_table(&message->key, table);
+	ces_append_literal(&message->key, "\"]");
+}
+
+/* "key" is the application's, or NULL. */
+void
+ces_key_for_outbox(CesMessage *message, const CesGroupConfig *group, const char *key)
+{
+	message->has_key = key != NULL || group->partition_scheme == CES_PARTITION_STREAM_GROUP;
+	if (key != NULL)
+		ces_append_name(&message->key, key, 0);
+	else if (message->has_key)
+		append_group(&message->key, group);
+
+	if (message->key.length > MAX_KEY_BYTES)
+		replace_by_digest(&message->key);
 }

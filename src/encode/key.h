@@ -10,4 +10,7 @@
 extern void ces_key_prepare(CesRoute *route);
 extern void ces_key_encode(const CesEvent *event, CesMessage *message);
 
+extern void ces_key_for_table(CesMessage *message, const CesTable *table);
+extern void ces_key_for_outbox(CesMessage *message, const CesGroupConfig *group, const char *key);
+
 #endif

@@ -32,6 +32,7 @@ make_route(CesOutlet *outlet, const CesMember *member, Relation leaf)
 	route->member = member;
 	route->table = ces_table_describe(member->relid, leaf);
 	route->writers = make_writers(route->table);
+	route->carried = palloc(route->table->column_count);
 	route->channel = channel;
 	route->target = outlet->target ? outlet->target(channel, route->table) : NULL;
 	ces_key_prepare(route);

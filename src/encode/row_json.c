@@ -59,7 +59,8 @@ static void
 append_cut_value(CesBuffer *buffer, const CesRowWriter *writer, const CesRoute *route, int column,
 				 Datum value)
 {
-	CesText text = ces_value_text(&route->writers[column], value);
+	char space[CES_PLAIN_VALUE_SIZE];
+	CesText text = ces_value_text_in(space, &route->writers[column], value);
 	Size whole = ces_value_cut(&route->writers[column], &text, route->member->max_column_bytes);
 
 	ces_append_escaped(buffer, text, writer->depth + 1);
@@ -85,8 +86,7 @@ ces_append_row(CesBuffer *buffer, const CesRowWriter *writer, const CesEvent *ev
 		const CesColumn *column = &route->table->columns[i];
 		Datum value = image->values[column->source];
 
-		if (!ces_event_carries(event, i) ||
-			(image == event->old && ces_event_omits_old(event, column)))
+		if (!ces_event_shows(event, image, i))
 			continue;
 
 		ces_append_text(buffer, writer->labels[i]);

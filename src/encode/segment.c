@@ -8,6 +8,12 @@
 
 #include "encode/segment.h"
 
+static inline Size
+envelope_bytes(const CesMessage *message)
+{
+	return CES_MAX_ENVELOPE_BYTES + message->type.length;
+}
+
 /* Without a key, an event's segments would scatter over the partitions. */
 static void
 key_by_event(CesMessage *message, const CesOrigin *origin)
@@ -23,7 +29,7 @@ send_segments(CesOutlet *outlet, CesChannel *channel, const CesMessage *message,
 			  CesBuffer *scratch)
 {
 	const CesFormat *format = message->format;
-	Size room = channel->max_record_bytes - CES_MAX_ENVELOPE_BYTES - record->key.length;
+	Size room = channel->max_record_bytes - envelope_bytes(message) - record->key.length;
 	CesSegment segment = {.message = message,
 						  .origin = &channel->origin,
 						  .index = message->first_segment_index};
@@ -37,7 +43,7 @@ send_segments(CesOutlet *outlet, CesChannel *channel, const CesMessage *message,
 		segment.length =
 			segment.is_last ? rest : format->boundary(message->data.data + segment.offset, room);
 
-		out = ces_buffer_reserve(scratch, segment.length + CES_MAX_ENVELOPE_BYTES);
+		out = ces_buffer_reserve(scratch, segment.length + envelope_bytes(message));
 		record->value = (CesText){out, format->wrap(out, &segment) - out};
 		record->completes_event = segment.is_last && !message->has_tombstone;
 		outlet->send(outlet, channel, record);
@@ -60,7 +66,7 @@ ces_send_message(CesOutlet *outlet, CesChannel *channel, CesMessage *message, Ce
 						.relid = message->relid};
 
 	if (!message->has_key && format->wrap &&
-		message->data.length > channel->max_record_bytes - CES_MAX_ENVELOPE_BYTES)
+		message->data.length > channel->max_record_bytes - envelope_bytes(message))
 		key_by_event(message, &channel->origin);
 	if (message->has_key)
 		record.key = ces_buffer_text(&message->key);

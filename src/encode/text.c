@@ -57,14 +57,10 @@ convert_prefix(CesBuffer *buffer, const char *data, int length)
 	return length;
 }
 
-/* Converts from the database's encoding.  A byte with no meaning there is spelled \xNN. */
-CesText
-ces_to_utf8(CesText text)
+static CesText
+convert(CesText text, const char *byte_prefix)
 {
 	CesBuffer result;
-
-	if (GetDatabaseEncoding() == PG_UTF8)
-		return text;
 
 	ces_buffer_init(&result);
 	for (Size done = 0; done < text.length;)
@@ -74,14 +70,34 @@ ces_to_utf8(CesText text)
 
 		if (converted == 0)
 		{
-			char *out = ces_put_literal(ces_buffer_reserve(&result, 4), "\\x");
-
-			ces_buffer_advance(&result, ces_put_hex(out, (const uint8 *) rest, 1));
+			ces_append_text(&result, ces_text(byte_prefix));
+			ces_buffer_advance(&result, ces_put_hex(ces_buffer_reserve(&result, 2),
+													(const uint8 *) rest, 1));
 			converted = 1;
 		}
 		done += converted;
 	}
 	return ces_buffer_text(&result);
+}
+
+/* Converts from the database's encoding.  A byte with no meaning there is spelled \xNN. */
+CesText
+ces_to_utf8(CesText text)
+{
+	return GetDatabaseEncoding() == PG_UTF8 ? text : convert(text, "\\x");
+}
+
+/* The same for JSON, where such a byte can only be inside a string. */
+CesText
+ces_json_to_utf8(CesText json)
+{
+	return GetDatabaseEncoding() == PG_UTF8 ? json : convert(json, "\\\\x");
+}
+
+CesText
+ces_name_text(const char *name)
+{
+	return ces_to_utf8(ces_text(name));
 }
 
 /* Shortens "length" so that it cuts no character.  data[length] must be readable. */
@@ -177,5 +193,5 @@ ces_append_escaped(CesBuffer *buffer, CesText text, int depth)
 void
 ces_append_name(CesBuffer *buffer, const char *name, int depth)
 {
-	ces_append_escaped(buffer, ces_to_utf8(ces_text(name)), depth);
+	ces_append_escaped(buffer, ces_name_text(name), depth);
 }

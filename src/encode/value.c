@@ -148,8 +148,8 @@ put_timestamptz(char *out, Datum value)
 	return put_instant(out, DatumGetTimestampTz(value), true);
 }
 
-static CesText
-stored_bytes(Datum value)
+CesText
+ces_stored_bytes(Datum value)
 {
 	struct varlena *bytes = PG_DETOAST_DATUM_PACKED(value);
 
@@ -159,14 +159,14 @@ stored_bytes(Datum value)
 static CesText
 string_text(CesValueWriter *writer, Datum value)
 {
-	return ces_to_utf8(stored_bytes(value));
+	return ces_to_utf8(ces_stored_bytes(value));
 }
 
 /* byteaout() would refuse more than half a gigabyte. */
 static CesText
 bytea_text(CesValueWriter *writer, Datum value)
 {
-	CesText bytes = stored_bytes(value);
+	CesText bytes = ces_stored_bytes(value);
 	char *text = MemoryContextAllocHuge(CurrentMemoryContext, 2 * bytes.length + 2);
 	char *end =
 		ces_put_hex(ces_put_literal(text, BYTEA_PREFIX), (const uint8 *) bytes.data, bytes.length);
@@ -256,12 +256,7 @@ ces_value_writer_init(CesValueWriter *writer, const CesColumn *column)
 CesText
 ces_value_text(CesValueWriter *writer, Datum value)
 {
-	char *text;
-
-	if (writer->plain == NULL)
-		return writer->text(writer, value);
-	text = palloc(CES_PLAIN_VALUE_SIZE);
-	return (CesText){text, writer->plain(text, value) - text};
+	return ces_value_text_in(writer->plain ? palloc(CES_PLAIN_VALUE_SIZE) : NULL, writer, value);
 }
 
 /*
