@@ -1,0 +1,141 @@
+"""The real Debezium: its PostgreSQL connector on a standalone Kafka Connect worker, on loopback."""
+
+import http.client
+import json
+import signal
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .broker import TIMEOUT
+from .database import SUPERUSER, Database
+from .kafka import QUICK_START, Kafka
+from .paths import classpath
+from .ports import HOST, free_port
+from .server import Server
+from .waiting import wait_until
+
+Properties = Mapping[str, str | int]
+
+_JSON_CONVERTER = "org.apache.kafka.connect.json.JsonConverter"
+
+
+def converters(*, schemas: bool) -> Properties:
+    """A connector's properties for JSON with or without schemas."""
+    return {
+        f"{part}.converter{name}": value
+        for part in ("key", "value")
+        for name, value in {"": _JSON_CONVERTER, ".schemas.enable": str(schemas).lower()}.items()
+    }
+
+
+class Connect(Server):
+    """Its connectors share one JVM, which stays warm from one to the next."""
+
+    def __init__(self, kafka: Kafka, *, java_options: Sequence[str] = QUICK_START) -> None:
+        super().__init__("connect")
+        self._port = free_port()
+        self._java = ["java", *java_options, "-XX:-UsePerfData", "-Duser.timezone=UTC"]
+        self._properties = {
+            "bootstrap.servers": kafka.address,
+            "listeners": f"http://{HOST}:{self._port}",
+            "rest.advertised.host.name": HOST,
+            "offset.storage.file.filename": self.directory / "offsets",
+            # The default also scans every class of every jar.
+            "plugin.discovery": "service_load",
+            **converters(schemas=False),
+        }
+
+    def start(self) -> None:
+        config = self.directory / "connect.properties"
+        config.write_text("".join(f"{name}={value}\n" for name, value in self._properties.items()))
+        main = "org.apache.kafka.connect.cli.ConnectStandalone"
+        position = self.log_position()
+        self._launch(
+            [*self._java, "-cp", classpath("debezium"), main, config],
+            lambda: "Kafka Connect started" in self.log(position),
+        )
+
+    def close(self) -> None:
+        self._end(signal.SIGKILL)
+        super().close()
+
+    def request(self, method: str, path: str, body: object = None) -> Any:
+        connection = http.client.HTTPConnection(HOST, self._port, timeout=4 * TIMEOUT)
+        try:
+            content = None if body is None else json.dumps(body)
+            connection.request(method, path, content, {"Content-Type": "application/json"})
+            response = connection.getresponse()
+            reply = response.read().decode()
+        finally:
+            connection.close()
+        if response.status >= http.HTTPStatus.BAD_REQUEST:
+            raise RuntimeError(f"Kafka Connect refused {method} {path}: {reply}")
+        return json.loads(reply or "null")
+
+
+@dataclass(frozen=True)
+class Debezium:
+    """One connector. Its name is also that of its slot and of its publication."""
+
+    connect: Connect
+    db: Database
+    name: str
+
+    @classmethod
+    def prepare(cls, connect: Connect, db: Database, tables: Sequence[str]) -> "Debezium":
+        """From now on the tables' changes are kept for the connector, which is not yet started."""
+        name = f"debezium_{uuid.uuid4().hex[:12]}"
+        db.execute(
+            f"CREATE PUBLICATION {name} FOR TABLE {', '.join(tables)}"
+            " WITH (publish_via_partition_root)"
+        )
+        db.call("pg_create_logical_replication_slot", name, "pgoutput")
+        return cls(connect, db, name)
+
+    def start(self, topic_prefix: str, properties: Properties | None = None) -> None:
+        """Takes no snapshot unless told to. The topics, PREFIX.SCHEMA.TABLE, must exist."""
+        config = {
+            "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
+            "database.hostname": HOST,
+            "database.port": self.db.cluster.port,
+            "database.user": SUPERUSER,
+            "database.password": self.db.cluster.password,
+            "database.dbname": self.db.name,
+            "plugin.name": "pgoutput",
+            "slot.name": self.name,
+            "publication.name": self.name,
+            "publication.autocreate.mode": "disabled",
+            "topic.prefix": topic_prefix,
+            "snapshot.mode": "no_data",
+            **(properties or {}),
+        }
+        self.connect.request("PUT", f"/connectors/{self.name}/config", config)
+
+    def check(self) -> None:
+        """Raises if the connector has failed."""
+        status = self.connect.request("GET", f"/connectors/{self.name}/status")
+        for part in (status["connector"], *status["tasks"]):
+            if part["state"] == "FAILED":
+                raise RuntimeError(f"Debezium failed:\n{part['trace'][:4000]}")
+
+    def walsender_pid(self) -> int | None:
+        query = "SELECT active_pid FROM pg_replication_slots WHERE slot_name = %s"
+        pid: int | None = self.db.value(query, self.name)
+        return pid
+
+    def wait_until_streaming(self) -> int:
+        """Returns its walsender's process id."""
+        try:
+            return wait_until(self.walsender_pid, 4 * TIMEOUT, "Debezium to start streaming")
+        except TimeoutError:
+            self.check()
+            raise
+
+    def remove(self) -> None:
+        """Stops the connector, and drops its slot and its publication."""
+        self.connect.request("DELETE", f"/connectors/{self.name}")
+        wait_until(lambda: self.walsender_pid() is None, what="Debezium to let go of its slot")
+        self.db.call("pg_drop_replication_slot", self.name)
+        self.db.execute(f"DROP PUBLICATION {self.name}")
