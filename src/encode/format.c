@@ -4,10 +4,11 @@
  */
 #include "postgres.h"
 
+#include "encode/debezium.h"
 #include "encode/format.h"
 
-const CesFormat *const ces_formats[] = {&ces_json_format, &ces_avro_format, &ces_protobuf_format,
-										NULL};
+const CesFormat *const ces_formats[] = {&ces_json_format, &ces_debezium_format, &ces_avro_format,
+										&ces_protobuf_format, NULL};
 
 const CesFormat *
 ces_format_by_name(const char *name)

@@ -30,10 +30,26 @@ def converters(*, schemas: bool) -> Properties:
     }
 
 
+def routing(topic: str) -> Properties:
+    """A connector's properties to send elsewhere; $0 in the topic stands for the usual name."""
+    return {
+        "transforms": "route",
+        "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
+        "transforms.route.regex": ".*",
+        "transforms.route.replacement": topic,
+    }
+
+
 class Connect(Server):
     """Its connectors share one JVM, which stays warm from one to the next."""
 
-    def __init__(self, kafka: Kafka, *, java_options: Sequence[str] = QUICK_START) -> None:
+    def __init__(
+        self,
+        kafka: Kafka,
+        properties: Properties | None = None,
+        *,
+        java_options: Sequence[str] = QUICK_START,
+    ) -> None:
         super().__init__("connect")
         self._port = free_port()
         self._java = ["java", *java_options, "-XX:-UsePerfData", "-Duser.timezone=UTC"]
@@ -45,6 +61,7 @@ class Connect(Server):
             # The default also scans every class of every jar.
             "plugin.discovery": "service_load",
             **converters(schemas=False),
+            **(properties or {}),
         }
 
     def start(self) -> None:
