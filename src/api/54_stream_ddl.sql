@@ -4,6 +4,30 @@ CREATE FUNCTION ces_internal.announces_ddl(root regclass, group_name text) RETUR
 RETURN EXISTS (SELECT FROM ces.group_member AS m JOIN ces.group_config AS g USING (group_id)
                WHERE m.relid = root AND g.name = group_name AND m.ddl_events);
 
+CREATE FUNCTION ces_internal.hides_column(m ces.group_member, column_name text) RETURNS boolean IMMUTABLE
+RETURN (column_name = ANY ((m).excluded_columns) OR column_name <> ALL ((m).included_columns)) IS TRUE;
+
+-- Refuses a change that would break the row filter, or bring a hidden column into events' keys.
+CREATE FUNCTION ces_internal.guard_selection(ddl ces_internal.ddl, group_name text, m ces.group_member, change jsonb)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    hidden text := (SELECT c FROM jsonb_array_elements_text(change->'new_key') AS c
+                    WHERE ces_internal.hides_column(m, c) LIMIT 1);
+    advice CONSTANT text := 'Remove the table from the group, change it, and add it again, all in one transaction.';
+BEGIN
+    IF NOT ddl.is_guarded THEN
+        RETURN;
+    ELSIF change->>'column' = ANY (m.filter_columns) THEN
+        PERFORM ces_internal.fail('dependent_objects_still_exist', 23659,
+                                  format('cannot change column "%s" of table %s, which the row filter of stream group "%s" reads',
+                                         change->>'column', ces_internal.ddl_table(ddl), group_name), advice);
+    ELSIF hidden IS NOT NULL THEN
+        PERFORM ces_internal.fail('object_not_in_prerequisite_state', 23659,
+                                  format('cannot make column "%s" part of the key of table %s, because stream group "%s" leaves it out',
+                                         hidden, ces_internal.ddl_table(ddl), group_name), advice);
+    END IF;
+END $$;
+
 -- Refuses a change after which a consumer's copy would be wrong with no sign of it.
 CREATE FUNCTION ces_internal.guard_consumers(ddl ces_internal.ddl, group_name text, change jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -32,55 +56,76 @@ BEGIN
     IF operation = 'RENAME_TABLE' THEN
         PERFORM ces_internal.lock_writers_out(ddl.relid);
     END IF;
+    -- A bound shows values, perhaps of a hidden column.
+    IF m.included_columns IS NOT NULL OR m.excluded_columns IS NOT NULL THEN
+        change := change - 'bound';
+    END IF;
     PERFORM ces_internal.send_control(
         'ddl', ddl.relid, m.group_id, operation, array_to_json(ARRAY[ddl.schema_name, ddl.table_name])::text,
         (jsonb_build_object('db', current_database(), 'schema', ddl.schema_name, 'tbl', ddl.table_name)
          || (change - '{number, has_rows}'::text[]))::text);
 END $$;
 
--- The columns that a membership names.
-CREATE FUNCTION ces_internal.follow_column(ddl ces_internal.ddl, group_name text, m ces.group_member, change jsonb)
-RETURNS void LANGUAGE plpgsql AS $$
+-- An excluded name outlives its column, so that one added later under it is hidden too.  An empty
+-- list of included columns would read as no list.
+CREATE FUNCTION ces_internal.follow_column(m ces.group_member, change jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    old_name text := change->>'column';
+    new_name text := change->>'new_column';
 BEGIN
-    IF change->>'column' IS DISTINCT FROM m.partition_column THEN
-        RETURN;
+    IF change->>'operation' = 'RENAME_COLUMN' THEN
+        UPDATE ces.group_member
+        SET partition_column = CASE partition_column WHEN old_name THEN new_name ELSE partition_column END,
+            included_columns = array_replace(included_columns, old_name, new_name),
+            excluded_columns = array_replace(excluded_columns, old_name, new_name)
+        WHERE relid = m.relid AND group_id = m.group_id
+          AND old_name = ANY (included_columns || excluded_columns || partition_column);
     ELSIF change->>'operation' = 'DROP_COLUMN' THEN
-        PERFORM ces_internal.refuse_ddl(ddl, group_name, 23659,
-                                        format('drop column "%s" of table %s', m.partition_column, ces_internal.ddl_table(ddl)),
-                                        'The group is partitioned by that column. Remove the table from the group first.');
-    ELSIF change->>'operation' = 'RENAME_COLUMN' THEN
-        UPDATE ces.group_member SET partition_column = change->>'new_column' WHERE relid = m.relid AND group_id = m.group_id;
+        UPDATE ces.group_member SET included_columns = array_remove(included_columns, old_name)
+        WHERE relid = m.relid AND group_id = m.group_id
+          AND old_name = ANY (included_columns) AND old_name <> ANY (included_columns);
+    END IF;
+    IF FOUND THEN
         PERFORM ces_internal.invalidate(m.relid);
     END IF;
 END $$;
 
-CREATE FUNCTION ces_internal.stream_before_ddl(ddl ces_internal.ddl) RETURNS void
+CREATE FUNCTION ces_internal.stream_change(ddl ces_internal.ddl, group_name text, m ces.group_member, change jsonb)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM ces_internal.guard_selection(ddl, group_name, m, change);
+    IF change->>'operation' = 'DROP_COLUMN' AND change->>'column' = m.partition_column THEN
+        PERFORM ces_internal.refuse_ddl(ddl, group_name, 23659,
+                                        format('drop column "%s" of table %s', m.partition_column, ces_internal.ddl_table(ddl)),
+                                        'The group is partitioned by that column. Remove the table from the group first.');
+    END IF;
+
+    IF ces_internal.hides_column(m, change->>'column') THEN
+        NULL;
+    ELSIF NOT m.ddl_events THEN
+        PERFORM ces_internal.guard_consumers(ddl, group_name, change);
+    ELSIF ddl.is_guarded AND ddl.is_done THEN
+        PERFORM ces_internal.announce_ddl(ddl, m, change);
+    END IF;
+    PERFORM ces_internal.follow_column(m, change);
+END $$;
+
+CREATE FUNCTION ces_internal.stream_changes(ddl ces_internal.ddl) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM ces_internal.guard_consumers(ddl, g.name, ddl.changes[1])
-    FROM ces.group_member AS m JOIN ces.group_config AS g USING (group_id)
-    WHERE m.relid = ddl.relid AND NOT m.ddl_events ORDER BY g.name;
+    PERFORM ces_internal.stream_change(ddl, g.name, m, c.change)
+    FROM ces.group_member AS m JOIN ces.group_config AS g USING (group_id),
+         unnest(ddl.changes) WITH ORDINALITY AS c (change, place)
+    WHERE m.relid = ddl.relid ORDER BY g.name, c.place;
 END $$;
+
+CREATE FUNCTION ces_internal.stream_before_ddl(ddl ces_internal.ddl) RETURNS void
+RETURN ces_internal.stream_changes(ddl);
 
 CREATE FUNCTION ces_internal.stream_after_ddl(ddl ces_internal.ddl) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    r record;
-BEGIN
-    FOR r IN SELECT g.name, m AS member, c.change
-             FROM ces.group_member AS m JOIN ces.group_config AS g USING (group_id),
-                  unnest(ddl.changes) WITH ORDINALITY AS c (change, place)
-             WHERE m.relid = ddl.relid ORDER BY g.name, c.place LOOP
-        IF NOT (r.member).ddl_events THEN
-            PERFORM ces_internal.guard_consumers(ddl, r.name, r.change);
-        ELSIF ddl.is_guarded THEN
-            PERFORM ces_internal.announce_ddl(ddl, r.member, r.change);
-        END IF;
-        PERFORM ces_internal.follow_column(ddl, r.name, r.member, r.change);
-    END LOOP;
-
-    IF ddl.changes[1]->>'operation' = 'DROP_TABLE' THEN
-        DELETE FROM ces.group_member WHERE relid = ddl.relid;
-    END IF;
-END $$;
+BEGIN ATOMIC
+    SELECT ces_internal.stream_changes(ddl);
+    DELETE FROM ces.group_member WHERE relid = (ddl).relid AND (ddl).changes[1]->>'operation' = 'DROP_TABLE';
+END;
 
