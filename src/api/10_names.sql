@@ -100,7 +100,7 @@ BEGIN
         parts := parts[2:];
     END IF;
     RETURN CASE cardinality(parts)
-        WHEN 1 THEN ces_internal.find_relation(ces_internal.caller_schemas(), parts[1])
+        WHEN 1 THEN ces_internal.find_relation(ces_internal.caller_schemas() || pg_my_temp_schema(), parts[1])
         WHEN 2 THEN ces_internal.find_relation(ARRAY[ces_internal.find_schema(parts[1])], parts[2])
     END;
 END $$;
