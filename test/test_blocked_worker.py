@@ -5,7 +5,6 @@ import time
 import pytest
 
 from harness import Stream, read_events, wait_until
-from harness.processes import idleness
 
 # 200 MB of events: more than the worker may hold.
 ROWS = 10_000
@@ -23,7 +22,7 @@ def blocked(kafka, new_cluster):
 
     kafka.freeze()
     db.execute("INSERT INTO wide SELECT generate_series(1, %s), repeat('x', %s)", ROWS, ROW_BYTES)
-    wait_until(idleness(stream.worker_pid()), what="the worker to block")
+    wait_until(lambda: stream.status()["waiting_for"] == "destination", what="the worker to block")
     assert stream.status()["lag_bytes"] > 0
     return stream
 

@@ -75,7 +75,8 @@ CREATE FUNCTION ces_internal.timeline() RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME', 'ces_sql_timeline';
 CREATE FUNCTION ces_internal.timeline_end(timeline bigint) RETURNS pg_lsn
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_timeline_end';
-CREATE FUNCTION ces_internal.wait_for(feature text, lsn pg_lsn, deadline timestamptz, group_id uuid)
+CREATE FUNCTION ces_internal.wait_for(feature text, lsn pg_lsn, deadline timestamptz, group_id uuid,
+                                      with_snapshots boolean DEFAULT false)
 RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'ces_sql_wait_for';
 
 CREATE FUNCTION ces_internal.send_control(kind text, relid oid, group_id uuid, name text, key text,

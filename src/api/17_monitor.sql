@@ -9,7 +9,8 @@ CREATE FUNCTION ces_internal.group_status()
 RETURNS TABLE (group_id uuid, state text, is_catching_up boolean, acknowledged_lsn pg_lsn,
                oldest_pending_commit timestamptz, last_delivery_time timestamptz,
                events_pending bigint, events_delivered bigint, bytes_delivered bigint, errors bigint,
-               last_error text, last_error_time timestamptz, failed_lsn pg_lsn, failed_sequence bigint)
+               last_error text, last_error_time timestamptz, failed_lsn pg_lsn, failed_sequence bigint,
+               failed_relid oid, failed_in_snapshot boolean)
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'ces_sql_group_status';
 
 CREATE FUNCTION ces_internal.groups_in_other_databases() RETURNS integer

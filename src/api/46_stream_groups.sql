@@ -55,13 +55,32 @@ RETURN ces_internal.in_range(kilobytes, 'max_message_size_kb', 128, 1024, 23666)
 CREATE FUNCTION ces_internal.checked_column_size(kilobytes integer) RETURNS integer STABLE
 RETURN ces_internal.in_range(kilobytes, 'max_column_size_kb', 1, 1048576, 23666);
 
+-- A format that cannot be split gets as much room as any destination gives.
+CREATE FUNCTION ces_internal.with_encoding(g ces.group_config, encoding text, max_message_size_kb integer,
+                                           include_schemas boolean) RETURNS ces.group_config
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    g.encoding := ces_internal.keyword(coalesce(encoding, 'JSON'), 'encoding',
+                                       VARIADIC ARRAY(SELECT name FROM ces_internal.encodings()));
+    g.max_message_size_kb := coalesce(ces_internal.checked_message_size(max_message_size_kb),
+                                      (SELECT CASE WHEN can_segment THEN 256 ELSE 1024 END
+                                       FROM ces_internal.encodings() WHERE name = g.encoding));
+    IF include_schemas IS NOT NULL AND g.encoding <> 'Debezium' THEN
+        PERFORM ces_internal.fail('invalid_parameter_value', NULL, 'include_schemas is only for the Debezium encoding',
+                                  'Leave it out, or pass encoding => ''Debezium''.');
+    END IF;
+    g.schemas := include_schemas;
+    RETURN g;
+END $$;
+
 CREATE FUNCTION ces_internal.sp_create_event_stream_group(
     stream_group_name text, destination_type text, destination_location text,
     destination_credential text DEFAULT NULL, max_message_size_kb integer DEFAULT NULL,
     partition_key_scheme text DEFAULT NULL, partition_key_column_name text DEFAULT NULL,
     encoding text DEFAULT 'JSON',
     max_column_size_kb integer DEFAULT NULL, first_segment_index integer DEFAULT 1,
-    ddl_events ces.flag DEFAULT 0, client_options text DEFAULT NULL, if_not_exists ces.flag DEFAULT 0)
+    ddl_events ces.flag DEFAULT 0, client_options text DEFAULT NULL, include_schemas ces.flag DEFAULT NULL,
+    if_not_exists ces.flag DEFAULT 0)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     g ces.group_config := ces_internal.find_group(stream_group_name, missing_ok => true);
@@ -82,8 +101,7 @@ BEGIN
     g.revision := 1;
     g.paused := false;
     g.suspended := false;
-    g.encoding := ces_internal.keyword(coalesce(encoding, 'JSON'), 'encoding', 'JSON');
-    g.max_message_size_kb := ces_internal.checked_message_size(coalesce(max_message_size_kb, 256));
+    g := ces_internal.with_encoding(g, encoding, max_message_size_kb, include_schemas::boolean);
     g.max_column_size_kb := ces_internal.checked_column_size(max_column_size_kb);
     g.first_segment_index := ces_internal.in_range(coalesce(first_segment_index, 1), 'first_segment_index', 0, 1, NULL);
     g.ddl_events := ddl_events::boolean IS TRUE;
@@ -175,6 +193,7 @@ BEGIN
     FOR member IN DELETE FROM ces.group_member WHERE group_id = g.group_id RETURNING relid LOOP
         PERFORM ces_internal.untrack_table(member, 'stream', g.name);
     END LOOP;
+    DELETE FROM ces.snapshot_request WHERE group_id = g.group_id;
     DELETE FROM ces.group_config WHERE group_id = g.group_id;
     PERFORM ces_internal.groups_changed();
 END $$;

@@ -138,6 +138,9 @@ emit_group(FunctionCallInfo fcinfo, CesGroupStatus *group)
 	add_time(&row, group->last_error_time);
 	add_lsn(&row, progress.health.failed_at.lsn);
 	add(&row, Int64GetDatum(progress.health.failed_at.sequence));
+	add_if(&row, OidIsValid(progress.health.failed_relid),
+		   ObjectIdGetDatum(progress.health.failed_relid));
+	add(&row, BoolGetDatum(progress.health.failed_in_snapshot));
 	emit(fcinfo, &row);
 }
 

@@ -20,63 +20,81 @@
 
 PG_FUNCTION_INFO_V1(ces_sql_wait_for);
 
-static XLogRecPtr
-reached_lsn(CesStatus *status, const pg_uuid_t *group_id)
+typedef struct Goal
 {
-	XLogRecPtr lsn = pg_atomic_read_u64(&status->done_lsn);
+	CesFeature feature;
+	XLogRecPtr lsn;
+	const pg_uuid_t *group_id; /* NULL for all groups */
+	bool includes_snapshots;
+} Goal;
+
+static bool
+is_reached(CesStatus *status, const Goal *goal)
+{
+	XLogRecPtr known_lsn = pg_atomic_read_u64(&status->known_lsn);
+	XLogRecPtr done_lsn = pg_atomic_read_u64(&status->done_lsn);
+	XLogRecPtr snapshot_lsn;
 	CesGroupStatus *group;
 
 	LWLockAcquire(ces_shared->lock, LW_SHARED);
-	if (group_id && (group = ces_group_status_find(group_id)) != NULL)
-		lsn = ces_group_status_progress(group, NULL).acknowledged.lsn;
+	snapshot_lsn = status->snapshot_lsn;
+	if (goal->group_id && (group = ces_group_status_find(goal->group_id)) != NULL)
+	{
+		done_lsn = ces_group_status_progress(group, NULL).acknowledged.lsn;
+		snapshot_lsn = group->snapshot_lsn;
+	}
 	LWLockRelease(ces_shared->lock);
-	return lsn;
+
+	return done_lsn >= goal->lsn &&
+		   (!goal->includes_snapshots || Min(known_lsn, snapshot_lsn) >= goal->lsn);
 }
 
 static bool
-wait_for(CesFeature feature, XLogRecPtr lsn, TimestampTz deadline, const pg_uuid_t *group_id)
+wait_for(const Goal *goal, TimestampTz deadline)
 {
 	uint32 wait_event = ces_wait_event("CesProgress");
-	CesStatus *woken = NULL;
+	bool should_wake = true;
 
 	for (;;)
 	{
-		CesStatus *status = ces_status_find(MyDatabaseId, feature);
+		CesStatus *status = ces_status_find(MyDatabaseId, goal->feature);
 		long remaining_ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
 
-		if (status && reached_lsn(status, group_id) >= lsn)
+		if (status && is_reached(status, goal))
 			return true;
 		if (remaining_ms == 0)
 			return false;
 
-		if (status && status != woken)
-			ces_status_wake(woken = status);
+		/* Only this database's commits wake the worker, and our goal may be past the last. */
+		if (status && should_wake)
+			ces_status_wake(status);
 		if (status)
-			ConditionVariableTimedSleep(&status->progress, Min(remaining_ms, RECHECK_MS),
-										wait_event);
+			should_wake = ConditionVariableTimedSleep(&status->progress,
+													  Min(remaining_ms, RECHECK_MS), wait_event);
 		else
 			pg_usleep(1000L);
 		CHECK_FOR_INTERRUPTS();
 	}
 }
 
-/* Arguments: the feature, the position, the deadline, and one stream group or NULL for all. */
 Datum
 ces_sql_wait_for(PG_FUNCTION_ARGS)
 {
-	CesFeature feature = CES_GETARG_FEATURE(0);
+	Goal goal = {.feature = CES_GETARG_FEATURE(0),
+				 .group_id = PG_ARGISNULL(3) ? NULL : PG_GETARG_UUID_P(3),
+				 .includes_snapshots = PG_GETARG_BOOL(4)};
 	bool reached;
 
 	ces_require_preload();
 	PreventCommandDuringRecovery("a wait for ces");
 
 	/* Nothing can have committed for it, and its worker is waiting for us. */
-	if (ces_transaction_has_created_slot(feature))
+	if (ces_transaction_has_created_slot(goal.feature))
 		PG_RETURN_BOOL(true);
 
-	XLogFlush(PG_GETARG_LSN(1));
-	reached = wait_for(feature, PG_GETARG_LSN(1), PG_GETARG_TIMESTAMPTZ(2),
-					   PG_ARGISNULL(3) ? NULL : PG_GETARG_UUID_P(3));
+	goal.lsn = PG_GETARG_LSN(1);
+	XLogFlush(goal.lsn);
+	reached = wait_for(&goal, PG_GETARG_TIMESTAMPTZ(2));
 	ConditionVariableCancelSleep();
 	PG_RETURN_BOOL(reached);
 }

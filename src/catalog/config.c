@@ -38,6 +38,7 @@ open_table(CesConfigScan *scan, const char *table)
 	Oid relid = ces_config_table(table);
 
 	scan->table = OidIsValid(relid) ? try_table_open(relid, AccessShareLock) : NULL;
+	scan->descriptor = scan->table ? RelationGetDescr(scan->table) : NULL;
 	return scan->table != NULL;
 }
 
@@ -85,11 +86,10 @@ ces_config_end(CesConfigScan *scan)
 Datum
 ces_config_datum(CesConfigScan *scan, const char *column, bool *isnull)
 {
-	TupleDesc descriptor = RelationGetDescr(scan->table);
-	int number = SPI_fnumber(descriptor, column);
+	int number = SPI_fnumber(scan->descriptor, column);
 
 	*isnull = true;
-	return number > 0 ? SPI_getbinval(scan->row, descriptor, number, isnull) : (Datum) 0;
+	return number > 0 ? SPI_getbinval(scan->row, scan->descriptor, number, isnull) : (Datum) 0;
 }
 
 /* NULL reads as zero. */

@@ -17,6 +17,8 @@ typedef struct CesConfigScan
 {
 	Relation table; /* NULL if the extension is not installed */
 	SysScanDesc scan;
+	/* Any row can be read by column name, given just these two. */
+	TupleDesc descriptor;
 	HeapTuple row;
 } CesConfigScan;
 

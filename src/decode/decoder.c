@@ -126,7 +126,8 @@ send_row(Decoder *decoder, void *prepared, Relation relation, ReorderBufferChang
 static void
 send_control(Decoder *decoder, Relation relation, ReorderBufferChange *change)
 {
-	CesConfigScan source = {.table = relation, .row = ces_change_tuple(change->data.tp.newtuple)};
+	CesConfigScan source = {.descriptor = RelationGetDescr(relation),
+							.row = ces_change_tuple(change->data.tp.newtuple)};
 	CesControl control = {.lsn = change->lsn,
 						  .kind = ces_config_text(&source, "kind"),
 						  .relid = DatumGetObjectId(ces_config_value(&source, "relid")),

@@ -69,7 +69,8 @@ ces_reader_open(CesSink *sink, XLogRecPtr start_lsn)
 										 .segment_close = wal_segment_close),
 							  NULL, NULL, NULL);
 	MemoryContextSwitchTo(reader->context->context);
-	ces_decoder_attach(reader->context, sink, ces_epochs_load(sink->feature));
+	reader->epochs = ces_epochs_load(sink->feature);
+	ces_decoder_attach(reader->context, sink, reader->epochs);
 
 	AtEOXact_GUC(true, settings_level);
 	CommitTransactionCommand();

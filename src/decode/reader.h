@@ -26,6 +26,7 @@ typedef struct CesReader
 	XLogRecPtr activity_lsn;
 
 	const char *waiting_for;
+	List *epochs;
 
 	/* The sink may set this to have ces_reader_read() return after the current transaction. */
 	bool should_yield;

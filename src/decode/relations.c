@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/partition.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
@@ -17,6 +16,7 @@
 
 #include "catalog/config.h"
 #include "decode/relations.h"
+#include "decode/table.h"
 
 typedef struct RelationCache
 {
@@ -140,7 +140,7 @@ free_prepared(CesRelation *entry)
 static void
 prepare_entry(CesRelation *entry, CesSink *sink, Relation relation)
 {
-	List *lineage = list_make1_oid(entry->relid);
+	List *lineage;
 	MemoryContext previous;
 
 	/* Valid from here on, so that an invalidation that arrives meanwhile is not lost. */
@@ -152,8 +152,7 @@ prepare_entry(CesRelation *entry, CesSink *sink, Relation relation)
 						strcmp(RelationGetRelationName(relation), "control") == 0 &&
 						entry->relid == ces_config_table("control");
 
-	if (relation->rd_rel->relispartition)
-		lineage = list_concat(lineage, get_partition_ancestors(entry->relid));
+	lineage = ces_lineage(relation);
 	for (int i = 1; i < list_length(lineage); i++)
 		ces_relations_watch_table(list_nth_oid(lineage, i));
 

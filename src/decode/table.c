@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
-#include "access/attmap.h"
 #include "access/htup_details.h"
+#include "catalog/partition.h"
 #include "catalog/pg_index.h"
 #include "commands/dbcommands.h"
 #include "compat.h"
@@ -75,28 +75,47 @@ add_key_column(CesTable *table, AttrNumber number)
 	}
 }
 
-/* A deferrable key is not unique in the middle of a statement, so it identifies no row. */
-static void
-describe_key(CesTable *table, Relation relation)
+static HeapTuple
+look_up_index(Oid index)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(index));
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for index %u", index);
+	return tuple;
+}
+
+/*
+ * The primary key's index, or InvalidOid.  A deferrable key is not unique in the middle of a
+ * statement, so it identifies no row.
+ */
+Oid
+ces_key_index(Relation relation)
 {
 	ListCell *cell;
 
 	foreach(cell, RelationGetIndexList(relation))
 	{
-		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
-		Form_pg_index index;
+		Form_pg_index index = (Form_pg_index) GETSTRUCT(look_up_index(lfirst_oid(cell)));
 
-		if (!HeapTupleIsValid(tuple))
-			elog(ERROR, "cache lookup failed for index %u", lfirst_oid(cell));
-		index = (Form_pg_index) GETSTRUCT(tuple);
 		if (index->indisprimary && index->indimmediate)
-		{
-			table->key = palloc(index->indnkeyatts * sizeof(int));
-			for (int i = 0; i < index->indnkeyatts; i++)
-				add_key_column(table, index->indkey.values[i]);
-		}
-		ReleaseSysCache(tuple);
+			return index->indexrelid;
 	}
+	return InvalidOid;
+}
+
+static void
+describe_key(CesTable *table, Relation relation)
+{
+	Oid index_id = ces_key_index(relation);
+	Form_pg_index index;
+
+	if (!OidIsValid(index_id))
+		return;
+	index = (Form_pg_index) GETSTRUCT(look_up_index(index_id));
+	table->key = palloc(index->indnkeyatts * sizeof(int));
+	for (int i = 0; i < index->indnkeyatts; i++)
+		add_key_column(table, index->indkey.values[i]);
 }
 
 /* Describes table "relid" for the rows stored in "leaf": itself, or one of its partitions. */
@@ -119,6 +138,15 @@ ces_table_describe(Oid relid, Relation leaf)
 
 	RelationClose(relation);
 	return table;
+}
+
+/* The OID of the table, and then those of the partitioned tables above it. */
+List *
+ces_lineage(Relation leaf)
+{
+	Oid relid = RelationGetRelid(leaf);
+
+	return lcons_oid(relid, leaf->rd_rel->relispartition ? get_partition_ancestors(relid) : NIL);
 }
 
 /* Returns an index into table->columns, or -1. */

@@ -36,6 +36,8 @@ typedef struct CesTable
 } CesTable;
 
 extern CesTable *ces_table_describe(Oid relid, Relation leaf);
+extern List *ces_lineage(Relation leaf);
+extern Oid ces_key_index(Relation relation);
 extern int ces_table_find_column(const CesTable *table, const char *name);
 extern bool ces_column_changed(const CesColumn *column, const CesRow *row);
 

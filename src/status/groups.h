@@ -32,9 +32,11 @@ typedef struct CesGroupHealth
 	int failures;		   /* since it last recovered */
 	int error_number;	   /* of the latest */
 	CesPosition failed_at; /* it has recovered once this is acknowledged */
-	TimestampTz retry_at;  /* 0 once the destination has answered again */
-	bool is_suspect;	   /* a record of its own was refused, so it shares no healthy producer */
-	int max_batch_bytes;   /* lowered after the broker refused a batch */
+	Oid failed_relid;
+	bool failed_in_snapshot;
+	TimestampTz retry_at; /* 0 once the destination has answered again */
+	bool is_suspect;	  /* a record of its own was refused, so it shares no healthy producer */
+	int max_batch_bytes;  /* lowered after the broker refused a batch */
 } CesGroupHealth;
 
 /* All that a worker needs to take a group over. */
@@ -61,6 +63,7 @@ typedef struct CesGroupStatus
 	/* Guarded by ces_shared->lock. */
 	CesGroupState state;
 	int64 errors;
+	XLogRecPtr snapshot_lsn; /* as in CesStatus, for this group */
 	TimestampTz last_error_time;
 	char last_error[CES_GROUP_ERROR_SIZE];
 } CesGroupStatus;

@@ -49,6 +49,7 @@ init_status(CesStatus *status)
 	pg_atomic_init_u32(&status->configuration_changes, 0);
 	pg_atomic_init_u64(&status->done_lsn, 0);
 	pg_atomic_init_u64(&status->meet_lsn, 0);
+	pg_atomic_init_u64(&status->known_lsn, 0);
 	ConditionVariableInit(&status->progress);
 }
 
@@ -66,6 +67,7 @@ attach_shared_memory(void)
 	{
 		memset(ces_shared, 0, shared_size());
 		ces_shared->lock = &GetNamedLWLockTranche("ces")->lock;
+		pg_atomic_init_u32(&ces_shared->configuration_commits, 0);
 		for (int i = 0; i < max_replication_slots; i++)
 			init_status(&ces_shared->statuses[i]);
 	}
@@ -148,6 +150,7 @@ ces_status_release(CesStatus *status)
 {
 	memset(&status->run_id, 0, sizeof(status->run_id));
 	pg_atomic_write_u64(&status->done_lsn, InvalidXLogRecPtr);
+	pg_atomic_write_u64(&status->known_lsn, InvalidXLogRecPtr);
 	status->failure.number = 0;
 	status->next_start = 0;
 	status->failures = 0;

@@ -47,6 +47,10 @@ typedef struct CesStatus
 	ConditionVariable progress; /* broadcast when any position moves */
 	pg_atomic_uint64 meet_lsn;	/* where the main worker waits for the catch-up worker */
 
+	/* Of the snapshots requested before known_lsn, none before snapshot_lsn is unfinished. */
+	pg_atomic_uint64 known_lsn;
+	XLogRecPtr snapshot_lsn;
+
 	/* Why no worker is running; its number is 0 once one has started. */
 	CesError failure;
 	TimestampTz next_start;
@@ -60,6 +64,7 @@ typedef struct CesShared
 {
 	LWLock *lock;
 	Latch *launcher_latch;
+	pg_atomic_uint32 configuration_commits; /* under way, and not yet announced */
 	int status_count;
 	CesStatus statuses[FLEXIBLE_ARRAY_MEMBER];
 } CesShared;

@@ -24,6 +24,7 @@
 #define CONFIGURATION_PATIENCE_MS 1000
 
 #define MAX_SLEEP_MS 20
+#define PARTITION_COUNT_AGE_MS 1000
 
 static bool
 has_room(const CesGroup *group)
@@ -35,7 +36,7 @@ has_room(const CesGroup *group)
 static bool
 delays_others(const CesStream *stream, const CesGroup *group)
 {
-	bool producer_is_full = group->producer->ledger_memory >= PRODUCER_BUDGET;
+	bool producer_is_full = group->producer && group->producer->ledger_memory >= PRODUCER_BUDGET;
 	ListCell *cell;
 
 	/* Those that are catching up share their worker as best they can. */
@@ -124,6 +125,29 @@ ces_budget_admit(CesStream *stream, CesGroup *group)
 		if (likely(has_room(group)))
 			return true;
 		if (!wait_once(stream, group))
+			break;
+	}
+	return false;
+}
+
+/* Returns true once the topic's count is fresh: partitions may have been added. */
+bool
+ces_budget_await_partition_count(CesStream *stream, CesGroup *group, CesTopic *topic)
+{
+	TimestampTz oldest =
+		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), -PARTITION_COUNT_AGE_MS);
+
+	while (ces_budget_admit(stream, group))
+	{
+		if (topic->probe_time >= oldest && topic->partition_count > 0)
+			return true;
+		if (topic->probe_index < 0)
+		{
+			topic->needs_probe = true;
+			ces_stream_make_round(stream);
+		}
+		stream->next_round = 0;
+		if (!ces_group_is_flowing(group) || !wait_once(stream, group))
 			break;
 	}
 	return false;

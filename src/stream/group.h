@@ -36,10 +36,12 @@ typedef struct CesGroup
 	int64 events_when_recorded; /* progress.events_delivered when ces.progress was written */
 	TimestampTz waiting_since;	/* for its oldest ticket; 0 if there is none */
 	bool has_stalled;			/* that wait has grown too long */
+	bool snapshot_is_stuck;		/* no chunk has been acknowledged since one failed */
 
 	CesProducer *producer; /* NULL until it needs one */
 	dlist_node producer_link;
 	dlist_head topics;
+	List *set_aside; /* of CesPosition: events to keep in a table instead */
 
 	/* How long it has lately kept the reader waiting, in microseconds. */
 	int64 debt;

@@ -21,18 +21,41 @@
 /* Where a search for the largest batch that the broker takes begins. */
 #define FIRST_REDUCED_BATCH_BYTES (256 * 1024)
 
+/* Puts an error in the views.  "topic" and "ticket" may be NULL. */
 static void
-describe(CesError *error, const CesGroup *group, const CesFault *fault, const char *topic,
-		 const char *more_advice)
+record_error(CesError *error, CesGroup *group, CesGroupState state, const CesFault *fault,
+			 const char *topic, const CesTicket *ticket)
 {
 	CesDiagnosis diagnosis = ces_diagnose(fault);
 	char *message =
 		psprintf("%s: \"%s/%s\": %s. %s%s", diagnosis.problem, group->config->brokers,
-				 topic ? topic : group->config->topic, fault->text, diagnosis.advice, more_advice);
+				 topic ? topic : group->config->topic, fault->text, diagnosis.advice,
+				 state == CES_GROUP_STOPPED ? " Or call ces.set_aside_event() to go on without it."
+											: "");
 
-	error->number = diagnosis.number;
+	*error =
+		(CesError){.number = diagnosis.number,
+				   .task = ticket && ticket->is_snapshot ? CES_TASK_SNAPSHOT : CES_TASK_PUBLISH,
+				   .group_id = group->id,
+				   .relid = ticket ? ticket->relid : InvalidOid,
+				   .begin_lsn = ticket ? ticket->begin_lsn : InvalidXLogRecPtr,
+				   .position = ticket ? ticket->position : ces_ledger_acknowledged(&group->ledger)};
 	ces_error_set_message(error, message);
 	pfree(message);
+
+	ces_error_record(ces_status_find(MyDatabaseId, CES_STREAM), error);
+	ces_group_status_set_state(group->status, state, error);
+}
+
+static void
+log_error(const CesGroup *group, const CesError *error)
+{
+	ereport(LOG,
+			(errmsg("stream group \"%s\": %s", group->config->name, error->message),
+			 errdetail("Error %d, table OID %u, event " INT64_FORMAT " of the commit at %X/%X.",
+					   error->number, error->relid, error->position.sequence,
+					   LSN_FORMAT_ARGS(error->position.lsn)),
+			 errhidecontext(true)));
 }
 
 static void
@@ -40,33 +63,30 @@ record_failure(CesGroup *group, CesGroupState state, const CesFault *fault, cons
 			   const CesTicket *ticket)
 {
 	CesGroupHealth *health = &group->progress.health;
-	CesError error = {.task = CES_TASK_PUBLISH, .group_id = group->id};
-
-	describe(&error, group, fault, topic,
-			 state == CES_GROUP_STOPPED ? " Or call ces.set_aside_event() to go on without it."
-										: "");
-	error.position = ticket ? ticket->position : ces_ledger_acknowledged(&group->ledger);
-	if (ticket)
-	{
-		error.relid = ticket->relid;
-		error.begin_lsn = ticket->begin_lsn;
-	}
-	ces_error_record(ces_status_find(MyDatabaseId, CES_STREAM), &error);
-	ces_group_status_set_state(group->status, state, &error);
+	CesError error;
 
 	/* The view has every attempt; the log has each cause once. */
+	record_error(&error, group, state, fault, topic, ticket);
 	if (error.number != health->error_number || state != health->state)
-		ereport(LOG, (errmsg("stream group \"%s\" failed: %s", group->config->name, error.message),
-					  errdetail("Error %d, at event " INT64_FORMAT
-								" of the commit at %X/%X, table OID %u.",
-								error.number, error.position.sequence,
-								LSN_FORMAT_ARGS(error.position.lsn), error.relid),
-					  errhidecontext(true)));
+		log_error(group, &error);
 
 	health->state = state;
 	health->error_number = error.number;
 	health->failed_at = error.position;
+	health->failed_relid = error.relid;
+	health->failed_in_snapshot = error.task == CES_TASK_SNAPSHOT;
+	group->snapshot_is_stuck = health->failed_in_snapshot;
 	health->failures++;
+}
+
+/* Shows something that only slows the group, and leaves its state alone. */
+void
+ces_health_note(CesGroup *group, const CesFault *fault)
+{
+	CesError error;
+
+	record_error(&error, group, group->progress.health.state, fault, NULL, NULL);
+	log_error(group, &error);
 }
 
 static void
@@ -134,8 +154,11 @@ ces_health_check_recovery(CesGroup *group)
 {
 	CesGroupHealth *health = &group->progress.health;
 
-	if (health->failures == 0 || health->retry_at != 0 ||
-		ces_position_precedes(ces_ledger_acknowledged(&group->ledger), health->failed_at))
+	if (health->failures == 0 || health->retry_at != 0)
+		return;
+	if (health->failed_in_snapshot
+			? group->snapshot_is_stuck
+			: ces_position_precedes(ces_ledger_acknowledged(&group->ledger), health->failed_at))
 		return;
 
 	/* A limit that singled out one record would only slow the rest. */
@@ -155,4 +178,6 @@ ces_health_reset(CesGroup *group)
 	if (health->retry_at != 0)
 		health->retry_at = GetCurrentTimestamp();
 	health->failures = Min(health->failures, 1);
+	health->max_batch_bytes = 0;
+	group->snapshot_is_stuck = false;
 }

@@ -7,6 +7,7 @@
 
 #include "stream/group.h"
 
+extern void ces_health_note(CesGroup *group, const CesFault *fault);
 extern void ces_health_report(CesGroup *group, const CesFault *fault, const char *topic,
 							  const CesTicket *ticket);
 extern void ces_health_unreachable(CesGroup *group, const CesFault *fault, const char *topic);

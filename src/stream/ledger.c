@@ -40,31 +40,42 @@ new_ticket(void)
 	return ticket;
 }
 
+/* A snapshot's rows are not in the log: they stand just after what has been sent of it. */
+CesTicket
+ces_ticket_for(CesLedger *ledger, const CesRecord *record)
+{
+	const CesTransaction *transaction = record->transaction;
+	bool is_snapshot = transaction->snapshot_id != NULL;
+
+	return (CesTicket){.ledger = ledger,
+					   .position = is_snapshot
+									   ? (CesPosition){ledger->sent.lsn, ledger->sent.sequence + 1}
+									   : (CesPosition){transaction->commit_lsn, record->sequence},
+					   .begin_lsn = transaction->begin_lsn,
+					   .commit_time = transaction->commit_time,
+					   .relid = record->relid,
+					   .bytes = Min(record->key.length + record->value.length, PG_INT32_MAX),
+					   .completes_event = record->completes_event,
+					   .is_snapshot = is_snapshot};
+}
+
 CesTicket *
 ces_ledger_add(CesLedger *ledger, const CesRecord *record)
 {
 	CesTicket *ticket = new_ticket();
 
-	*ticket = (CesTicket){.ledger = ledger,
-						  .position = {record->transaction->commit_lsn, record->sequence},
-						  .begin_lsn = record->transaction->begin_lsn,
-						  .commit_time = record->transaction->commit_time,
-						  .relid = record->relid,
-						  .bytes = record->key.length + record->value.length,
-						  .completes_event = record->completes_event};
-
+	*ticket = ces_ticket_for(ledger, record);
 	if (ledger->oldest == NULL)
 		ledger->oldest = ticket;
 	else
 		ledger->newest->next = ticket;
 	ledger->newest = ticket;
 	ledger->memory += ticket->bytes + OVERHEAD_PER_RECORD;
+	ledger->events += ticket->completes_event;
+	ledger->issued++;
 
-	if (ticket->completes_event)
-	{
+	if (ticket->completes_event && !ticket->is_snapshot)
 		ledger->sent = ticket->position;
-		ledger->events++;
-	}
 	return ticket;
 }
 
@@ -76,6 +87,7 @@ remove_oldest(CesLedger *ledger)
 	ledger->oldest = ticket->next;
 	ledger->memory -= ticket->bytes + OVERHEAD_PER_RECORD;
 	ledger->events -= ticket->completes_event;
+	ledger->closed++;
 	free_ticket(ticket);
 }
 
@@ -107,6 +119,7 @@ void
 ces_ledger_void(CesLedger *ledger)
 {
 	ledger->sent = ces_ledger_acknowledged(ledger);
+	ledger->voids++;
 	while (ledger->oldest)
 		remove_oldest(ledger);
 }

@@ -23,6 +23,7 @@ typedef struct CesTicket
 	Oid relid;
 	uint32 bytes;
 	bool completes_event;
+	bool is_snapshot;
 	bool is_acknowledged;
 } CesTicket;
 
@@ -33,8 +34,14 @@ struct CesLedger
 	CesTicket *newest;
 	Size memory; /* about what the producer holds for the tickets */
 	int64 events;
+
+	/* Counts, by which others can tell what became of their tickets. */
+	int64 issued;
+	int64 closed; /* retired or voided, in the order of issue */
+	int64 voids;
 };
 
+extern CesTicket ces_ticket_for(CesLedger *ledger, const CesRecord *record);
 extern CesTicket *ces_ledger_add(CesLedger *ledger, const CesRecord *record);
 extern bool ces_ledger_retire(CesLedger *ledger, CesGroupProgress *progress);
 extern CesPosition ces_ledger_acknowledged(const CesLedger *ledger);

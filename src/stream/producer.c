@@ -110,14 +110,14 @@ ces_producer_leave(CesGroup *group)
 		ces_producer_discard(producer);
 }
 
-static void
-retire_tickets(CesProducer *producer, CesGroup *group)
+void
+ces_producer_retire_tickets(CesGroup *group)
 {
 	Size before = group->ledger.memory;
 
 	if (!ces_ledger_retire(&group->ledger, &group->progress))
 		return;
-	producer->ledger_memory -= before - group->ledger.memory;
+	group->producer->ledger_memory -= before - group->ledger.memory;
 	group->progress.last_delivery = GetCurrentTimestamp();
 	group->waiting_since = 0;
 	group->has_stalled = false;
@@ -153,7 +153,7 @@ read_report(CesProducer *producer, rd_kafka_event_t *report)
 		CesTicket *ticket = message->_private;
 
 		if (ledger != NULL && ticket->ledger != ledger)
-			retire_tickets(producer, ces_group_of(ledger, ledger));
+			ces_producer_retire_tickets(ces_group_of(ledger, ledger));
 		ledger = ticket->ledger;
 
 		ticket->is_acknowledged = message->err == RD_KAFKA_RESP_ERR_NO_ERROR;
@@ -163,7 +163,7 @@ read_report(CesProducer *producer, rd_kafka_event_t *report)
 			blame(ticket, message->err, rd_kafka_topic_name(message->rkt));
 	}
 	if (ledger != NULL)
-		retire_tickets(producer, ces_group_of(ledger, ledger));
+		ces_producer_retire_tickets(ces_group_of(ledger, ledger));
 	return !is_blamed;
 }
 
@@ -218,46 +218,68 @@ ces_producers_poll(void)
 			i++;
 }
 
-static rd_kafka_resp_err_t
-produce(CesProducer *producer, CesTopic *topic, const CesRecord *record, CesTicket *ticket)
+CesTicket *
+ces_producer_add_ticket(CesGroup *group, const CesRecord *record)
 {
-	rd_kafka_t *handle = producer->client.handle;
+	Size before = group->ledger.memory;
+	CesTicket *ticket = ces_ledger_add(&group->ledger, record);
+
+	group->producer->ledger_memory += group->ledger.memory - before;
+	return ticket;
+}
+
+static rd_kafka_resp_err_t
+produce(rd_kafka_t *handle, const CesRecord *record, int partition, CesTicket *ticket)
+{
+	CesTopic *topic = record->target;
 
 	if (unlikely(handle == NULL))
 		return RD_KAFKA_RESP_ERR__FATAL;
-	if (unlikely(ticket->bytes > topic->key.group->channel.max_record_bytes))
-		return RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE;
 	if (unlikely(topic->handle == NULL) &&
 		(topic->handle = rd_kafka_topic_new(handle, topic->key.name, NULL)) == NULL)
 		return rd_kafka_last_error();
 
-	return rd_kafka_producev(handle, RD_KAFKA_V_RKT(topic->handle),
+	/* Without a content type, the arguments end before the header. */
+	return rd_kafka_producev(handle, RD_KAFKA_V_RKT(topic->handle), RD_KAFKA_V_PARTITION(partition),
 							 RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
 							 RD_KAFKA_V_KEY(record->key.data, record->key.length),
 							 RD_KAFKA_V_VALUE((void *) record->value.data, record->value.length),
-							 RD_KAFKA_V_HEADER("content-type", record->content_type, -1),
-							 RD_KAFKA_V_OPAQUE(ticket), RD_KAFKA_V_END);
+							 RD_KAFKA_V_OPAQUE(ticket),
+							 record->content_type ? RD_KAFKA_VTYPE_HEADER : RD_KAFKA_VTYPE_END,
+							 "content-type", record->content_type, (ssize_t) -1, RD_KAFKA_V_END);
 }
 
-/* The group has a producer.  If the record cannot be queued, the group stops being level. */
-void
-ces_producer_send(CesGroup *group, const CesRecord *record)
+/*
+ * The group has a producer.  "partition" may be RD_KAFKA_PARTITION_UA, for the key to decide.
+ * Returns false if the record could not be queued.
+ */
+bool
+ces_producer_send(CesGroup *group, const CesRecord *record, int partition)
 {
 	CesProducer *producer = group->producer;
-	CesTopic *topic = record->target;
-	Size before = group->ledger.memory;
-	CesTicket *ticket = ces_ledger_add(&group->ledger, record);
-	rd_kafka_resp_err_t code = produce(producer, topic, record, ticket);
+	const char *topic = ((CesTopic *) record->target)->key.name;
+	CesTicket *ticket;
+	rd_kafka_resp_err_t code;
 
-	producer->ledger_memory += group->ledger.memory - before;
+	/* Event Hubs would drop the connection without a word.  What is on its way can still arrive. */
+	if (unlikely(record->key.length + record->value.length > group->channel.max_record_bytes))
+	{
+		CesTicket unissued = ces_ticket_for(&group->ledger, record);
+
+		blame(&unissued, RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE, topic);
+		return false;
+	}
+
+	ticket = ces_producer_add_ticket(group, record);
+	code = produce(producer->client.handle, record, partition, ticket);
 	if (likely(code == RD_KAFKA_RESP_ERR_NO_ERROR))
-		return;
+		return true;
 
-	/* The ticket will never be acknowledged; polling finds the fatal fault and voids it. */
-	group->is_level = false;
+	/* After a fatal fault, the next poll says why, discards the producer and voids the ticket. */
 	if (!is_consequence(code))
 	{
-		blame(ticket, code, topic->key.name);
+		blame(ticket, code, topic);
 		ces_producer_discard(producer);
 	}
+	return false;
 }

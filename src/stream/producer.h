@@ -25,6 +25,7 @@ struct CesProducer
 	int64 acknowledgements_before_probe;
 	int64 faults_before_probe;
 	TimestampTz next_recheck;
+	TimestampTz last_notice;
 };
 
 #define ces_producer_group(iterator) dlist_container(CesGroup, producer_link, (iterator).cur)
@@ -37,7 +38,9 @@ extern void ces_producer_leave(CesGroup *group);
 extern bool ces_producer_suits(const CesProducer *producer, const CesGroup *group);
 extern void ces_producer_discard(CesProducer *producer);
 
-extern void ces_producer_send(CesGroup *group, const CesRecord *record);
+extern CesTicket *ces_producer_add_ticket(CesGroup *group, const CesRecord *record);
+extern void ces_producer_retire_tickets(CesGroup *group);
+extern bool ces_producer_send(CesGroup *group, const CesRecord *record, int partition);
 extern void ces_producers_poll(void);
 
 #endif

@@ -8,6 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "encode/encoder.h"
+#include "stream/aside.h"
 #include "stream/stream.h"
 #include "stream/watch.h"
 
@@ -85,12 +86,30 @@ wants_event(CesChannel *channel, const CesTransaction *transaction, int64 sequen
 	return group->is_level;
 }
 
-static void
-send_record(CesOutlet *outlet, CesChannel *channel, const CesRecord *record)
+static bool
+send_to_all_partitions(CesStream *stream, CesGroup *group, const CesRecord *record)
 {
-	CesStream *stream = (CesStream *) outlet;
-	CesGroup *group = ces_group_of(channel, channel);
+	CesTopic *topic = record->target;
+	CesRecord copy = *record;
+	int count;
 
+	if (!ces_budget_await_partition_count(stream, group, topic))
+		return false;
+
+	count = topic->partition_count;
+	for (int partition = 0; partition < count; partition++)
+	{
+		copy.completes_event = record->completes_event && partition == count - 1;
+		if (!ces_budget_admit(stream, group) || !ces_producer_send(group, &copy, partition))
+			return false;
+	}
+	return true;
+}
+
+/* Waits for room if need be.  Returns false if the group cannot take the record. */
+bool
+ces_stream_send(CesStream *stream, CesGroup *group, const CesRecord *record)
+{
 	if (++stream->records_since_poll >= RECORDS_PER_POLL)
 	{
 		stream->records_since_poll = 0;
@@ -100,9 +119,21 @@ send_record(CesOutlet *outlet, CesChannel *channel, const CesRecord *record)
 			ces_producers_poll();
 	}
 
-	if (ces_budget_admit(stream, group))
-		ces_producer_send(group, record);
-	else
+	if (!ces_budget_admit(stream, group))
+		return false;
+	if (unlikely(group->set_aside != NIL) && ces_aside_take(group, record))
+		return true;
+	if (unlikely(record->to_all_partitions))
+		return send_to_all_partitions(stream, group, record);
+	return ces_producer_send(group, record, RD_KAFKA_PARTITION_UA);
+}
+
+static void
+send_record(CesOutlet *outlet, CesChannel *channel, const CesRecord *record)
+{
+	CesGroup *group = ces_group_of(channel, channel);
+
+	if (!ces_stream_send((CesStream *) outlet, group, record))
 		fall_behind(group, record->transaction);
 }
 

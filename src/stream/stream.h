@@ -8,7 +8,7 @@
 #include "utils/hsearch.h"
 
 #include "decode/reader.h"
-#include "stream/group.h"
+#include "stream/topic.h"
 
 typedef struct CesStream
 {
@@ -33,6 +33,7 @@ typedef struct CesStream
 
 /* stream.c */
 extern CesStream *ces_stream_create(CesStatus *status, CesRole role);
+extern bool ces_stream_send(CesStream *stream, CesGroup *group, const CesRecord *record);
 extern void ces_stream_make_round(CesStream *stream);
 extern bool ces_stream_has_records_pending(const CesStream *stream);
 
@@ -43,5 +44,6 @@ extern void ces_roster_reload(CesStream *stream);
 
 /* budget.c */
 extern bool ces_budget_admit(CesStream *stream, CesGroup *group);
+extern bool ces_budget_await_partition_count(CesStream *stream, CesGroup *group, CesTopic *topic);
 
 #endif

@@ -80,6 +80,7 @@ ces_topic_obtain(CesGroup *group, const char *schema, const char *table)
 	{
 		topic->handle = NULL;
 		topic->partition_count = 0;
+		topic->probe_time = 0;
 		topic->needs_probe = true;
 		topic->probe_index = -1;
 		dlist_push_tail(&group->topics, &topic->group_link);

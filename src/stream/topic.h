@@ -21,7 +21,8 @@ typedef struct CesTopic
 	rd_kafka_topic_t *handle; /* on the group's producer; NULL until something is sent */
 	int partition_count;	  /* 0 until a probe has found the topic */
 	bool needs_probe;
-	int probe_index; /* its place in the producer's running probe, or -1 */
+	TimestampTz probe_time; /* when partition_count was learned */
+	int probe_index;		/* its place in the producer's running probe, or -1 */
 } CesTopic;
 
 #define ces_topic_of(iterator) dlist_container(CesTopic, group_link, (iterator).cur)

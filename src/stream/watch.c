@@ -15,6 +15,7 @@
 
 #define RECHECK_INTERVAL_MS 1000
 #define STALL_MS 5000
+#define NOTICE_INTERVAL_MS 30000
 
 /* Stands in health.retry_at while a closed group's probe is pending. */
 #define UNTIL_PROBED DT_NOEND
@@ -144,6 +145,7 @@ judge_topic(CesProducer *producer, CesTopic *topic, CesFault *fault)
 	if (producer->probe->result == RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
 		topic->partition_count = probed->partition_count;
+		topic->probe_time = GetCurrentTimestamp();
 		ces_fault_set(fault, probed->result, NULL);
 		return probed->result == RD_KAFKA_RESP_ERR_NO_ERROR;
 	}
@@ -205,6 +207,23 @@ finish_probe(CesProducer *producer)
 	return true;
 }
 
+static void
+pass_on_notice(CesProducer *producer, TimestampTz now)
+{
+	dlist_iter groups;
+
+	if (TimestampDifferenceExceeds(producer->last_notice, now, NOTICE_INTERVAL_MS))
+	{
+		dlist_foreach(groups, &producer->groups)
+			if (!TimestampDifferenceExceeds(ces_producer_group(groups)->progress.last_delivery, now,
+											NOTICE_INTERVAL_MS) ||
+				!ces_ledger_is_empty(&ces_producer_group(groups)->ledger))
+				ces_health_note(ces_producer_group(groups), &producer->client.notice);
+		producer->last_notice = now;
+	}
+	producer->client.notice.code = RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
 void
 ces_watch_producers(TimestampTz now)
 {
@@ -216,5 +235,7 @@ ces_watch_producers(TimestampTz now)
 			continue;
 		if (producer->probe == NULL && producer->client.handle != NULL)
 			start_probe(producer, now);
+		if (producer->client.notice.code)
+			pass_on_notice(producer, now);
 	}
 }

@@ -202,8 +202,7 @@ static bool
 look_up_run(CesWorker *worker, char **problem)
 {
 	Datum feature = CStringGetTextDatum(ces_feature_name(worker->status->feature));
-	HeapTuple row;
-	bool isnull;
+	CesConfigScan run;
 
 	*problem = NULL;
 	if (!OidIsValid(ces_config_table("feature")))
@@ -213,10 +212,10 @@ look_up_run(CesWorker *worker, char **problem)
 	if (SPI_processed == 0)
 		return false;
 
-	row = SPI_tuptable->vals[0];
-	worker->run_id = *DatumGetUUIDP(SPI_getbinval(row, SPI_tuptable->tupdesc, 1, &isnull));
-	worker->start_lsn = DatumGetLSN(SPI_getbinval(row, SPI_tuptable->tupdesc, 2, &isnull));
-	*problem = SPI_getvalue(row, SPI_tuptable->tupdesc, 3);
+	run = (CesConfigScan){.descriptor = SPI_tuptable->tupdesc, .row = SPI_tuptable->vals[0]};
+	worker->run_id = *DatumGetUUIDP(ces_config_value(&run, "run_id"));
+	worker->start_lsn = DatumGetLSN(ces_config_value(&run, "recorded_lsn"));
+	*problem = ces_config_text(&run, "problem");
 	return true;
 }
 

@@ -6,10 +6,14 @@
 
 #include "compat.h"
 #include "miscadmin.h"
+#include "storage/ipc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "catalog/config.h"
 #include "decode/slot.h"
+#include "stream/aside.h"
+#include "stream/backfill.h"
 #include "stream/task.h"
 #include "worker/progress.h"
 #include "worker/replay.h"
@@ -27,6 +31,21 @@ PGDLLEXPORT void ces_stream_worker_main(Datum argument);
 PGDLLEXPORT void ces_catch_up_worker_main(Datum argument);
 
 static CesReplay replay;
+static CesBackfill *backfill; /* in the main worker only */
+
+/* The caller is in a transaction of the worker's own. */
+static void
+reload(CesStream *stream)
+{
+	ces_roster_reload(stream);
+	if (!OidIsValid(ces_config_table("feature")))
+		proc_exit(0);
+	ces_aside_reload(stream);
+	if (stream->role != CES_MAIN_WORKER)
+		return;
+	ces_backfill_reload(backfill);
+	ces_sql("SELECT ces_internal.forget_dropped_groups()", 0, NULL, NULL);
+}
 
 static void
 reload_if_outdated(CesStream *stream)
@@ -34,7 +53,7 @@ reload_if_outdated(CesStream *stream)
 	if (!ces_roster_is_outdated(stream))
 		return;
 	ces_worker_begin_transaction();
-	ces_roster_reload(stream);
+	reload(stream);
 	ces_worker_commit_transaction();
 }
 
@@ -59,6 +78,8 @@ sleep_limit_ms(const CesStream *stream)
 {
 	ListCell *cell;
 
+	if (backfill && !ces_backfill_is_idle(backfill))
+		return BUSY_SLEEP_MS;
 	foreach(cell, stream->groups)
 	{
 		const CesGroup *group = ces_stream_group(cell);
@@ -77,6 +98,14 @@ take_turn(CesWorker *worker, CesStream *stream, bool should_read)
 
 	if (!should_read)
 		ces_status_set_waiting(worker->process, "stream groups");
+
+	if (ces_aside_has_records())
+	{
+		ces_worker_begin_transaction();
+		ces_aside_store();
+		ces_worker_commit_transaction();
+		ces_aside_acknowledge();
+	}
 
 	/* A group that the log has just named must count before any position moves on. */
 	reload_if_outdated(stream);
@@ -148,7 +177,32 @@ record_progress(CesProgress *progress, CesStream *stream)
 		}
 		group->events_when_recorded = group->progress.events_delivered;
 	}
+	ces_backfill_record(backfill);
 	ces_progress_commit(progress, done_lsn, marks);
+	ces_backfill_publish(backfill);
+}
+
+static bool
+is_record_due(const CesProgress *progress, const CesStream *stream)
+{
+	/* Someone may be waiting for the last snapshot to be shown as done. */
+	if (ces_backfill_has_news(backfill, true))
+		return true;
+	return ces_progress_is_time(progress) &&
+		   (any_unrecorded_events(stream) || ces_backfill_has_news(backfill, false) ||
+			ces_progress_is_due(progress, stream->reader, lowest_acknowledged(stream)));
+}
+
+static void
+publish_positions(CesWorker *worker, const CesStream *stream)
+{
+	/* In this order, so that a change committed before the reader's position is seen by one. */
+	bool is_committing = pg_atomic_read_u32(&ces_shared->configuration_commits) > 0;
+
+	pg_read_barrier();
+	if (!is_committing && !ces_roster_is_outdated(stream))
+		pg_atomic_write_u64(&worker->status->known_lsn, stream->reader->position);
+	ces_worker_set_done(worker, lowest_acknowledged(stream));
 }
 
 static void
@@ -157,7 +211,7 @@ load_groups(CesWorker *worker, CesStream *stream)
 	ListCell *cell;
 
 	ces_worker_begin_transaction();
-	ces_roster_reload(stream);
+	reload(stream);
 
 	foreach(cell, stream->groups)
 	{
@@ -205,6 +259,7 @@ run_main(CesWorker *worker)
 	CesStream *stream = create_stream(worker);
 	CesProgress progress;
 
+	backfill = ces_backfill_create(stream);
 	ces_progress_init(&progress, worker);
 	load_groups(worker, stream);
 	ces_replay_rewind(&replay);
@@ -213,24 +268,31 @@ run_main(CesWorker *worker)
 	{
 		bool should_read;
 		bool is_idle;
-		XLogRecPtr done_lsn;
 
 		reload_if_outdated(stream);
 		should_read = ces_replay_steer_main(&replay);
 		is_idle = take_turn(worker, stream, should_read);
 
-		done_lsn = lowest_acknowledged(stream);
-		ces_worker_set_done(worker, done_lsn);
-		if (ces_progress_is_due(&progress, stream->reader, done_lsn) ||
-			(ces_progress_is_time(&progress) && any_unrecorded_events(stream)))
+		ces_backfill_settle(backfill);
+		if (ces_backfill_can_send(backfill))
+		{
+			ces_worker_begin_transaction();
+			ces_backfill_send(backfill);
+			ces_worker_commit_transaction();
+			is_idle = false;
+		}
+
+		if (is_record_due(&progress, stream))
 			record_progress(&progress, stream);
 		ces_progress_confirm(&progress);
+		publish_positions(worker, stream);
 
 		if (is_idle)
 			rest(worker, stream, should_read);
 	}
 
 	await_acknowledgements(worker, stream);
+	ces_backfill_settle(backfill);
 	record_progress(&progress, stream);
 }
 
@@ -256,7 +318,7 @@ run_catch_up(CesWorker *worker)
 
 	ces_worker_begin_transaction();
 	ces_slot_copy(CES_STREAM);
-	ces_roster_reload(stream);
+	reload(stream);
 	ces_worker_commit_transaction();
 
 	while (!ces_worker_should_stop())

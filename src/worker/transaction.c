@@ -22,6 +22,7 @@ static int created_at[CES_FEATURE_COUNT];
 static int dropped_at[CES_FEATURE_COUNT];
 
 static bool changes_configuration = false;
+static bool is_committing_configuration = false;
 
 static void
 drop_slot_now(CesFeature feature)
@@ -108,12 +109,23 @@ on_transaction_event(XactEvent event, void *unused)
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("cannot PREPARE a transaction that has changed the configuration of ces")));
 
+	/* A reader may pass our commit before we can announce it, and must know that it could have. */
+	if (event == XACT_EVENT_PRE_COMMIT && changes_configuration)
+	{
+		pg_atomic_fetch_add_u32(&ces_shared->configuration_commits, 1);
+		is_committing_configuration = true;
+	}
+
 	if (event == XACT_EVENT_COMMIT)
 		on_commit();
 	else if (event == XACT_EVENT_ABORT)
 		undo_from_level(1);
 	else
 		return;
+
+	if (is_committing_configuration)
+		pg_atomic_fetch_sub_u32(&ces_shared->configuration_commits, 1);
+	is_committing_configuration = false;
 
 	memset(created_at, 0, sizeof(created_at));
 	memset(dropped_at, 0, sizeof(dropped_at));

@@ -1,0 +1,162 @@
+-- What a person calls when a stream group is stopped.
+
+CREATE TABLE ces.set_aside_request (
+    group_id uuid,
+    commit_lsn bytea,
+    sequence bigint,
+    stream_group_name text NOT NULL,
+    object_name text,
+    error text,
+    set_aside_at timestamptz NOT NULL,
+    PRIMARY KEY (group_id, commit_lsn, sequence)
+);
+COMMENT ON TABLE ces.set_aside_request IS 'storage for ces.set_aside_events';
+
+CREATE TABLE ces.set_aside_record (
+    group_id uuid,
+    commit_lsn bytea,
+    sequence bigint,
+    record_number integer,
+    key bytea NOT NULL,
+    value bytea NOT NULL,
+    PRIMARY KEY (group_id, commit_lsn, sequence, record_number)
+);
+COMMENT ON TABLE ces.set_aside_record IS 'storage for ces.set_aside_events';
+
+SELECT pg_extension_config_dump('ces.set_aside_request', '');
+SELECT pg_extension_config_dump('ces.set_aside_record', '');
+
+CREATE VIEW ces.set_aside_events AS
+SELECT stream_group_name, object_name, commit_lsn, sequence, error, set_aside_at, record_number, key, value
+FROM ces.set_aside_request LEFT JOIN ces.set_aside_record USING (group_id, commit_lsn, sequence);
+COMMENT ON VIEW ces.set_aside_events IS 'the Kafka records of the events that were set aside instead of sent';
+GRANT SELECT ON ces.set_aside_request, ces.set_aside_record, ces.set_aside_events TO pg_database_owner;
+
+CREATE VIEW ces_internal.events_to_set_aside AS
+SELECT r.group_id, l.lsn AS commit_lsn, r.sequence
+FROM ces.set_aside_request AS r
+CROSS JOIN LATERAL (SELECT '0/0'::pg_lsn + ('x' || encode(substr(r.commit_lsn, 3), 'hex'))::bit(64)::bigint AS lsn) AS l
+WHERE r.commit_lsn = ces_internal.full_lsn('stream', l.lsn)
+  AND l.lsn >= (SELECT recorded_lsn FROM ces_internal.feature_state WHERE name = 'stream');
+
+CREATE FUNCTION ces_internal.store_set_aside(group_id uuid, lsn pg_lsn, sequence bigint, record_number integer,
+                                             key bytea, value bytea) RETURNS void
+BEGIN ATOMIC
+    INSERT INTO ces.set_aside_record
+    VALUES (group_id, ces_internal.full_lsn('stream', lsn), sequence, record_number, key, value)
+    ON CONFLICT DO NOTHING;
+END;
+
+CREATE FUNCTION ces_internal.set_aside_event(stream_group_name text) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    g ces.group_config := ces_internal.find_group(stream_group_name);
+    s record;
+    lsn bytea;
+BEGIN
+    SELECT * INTO s FROM ces_internal.group_status() WHERE group_id = g.group_id AND state = 'stopped';
+    IF NOT FOUND OR s.failed_in_snapshot THEN
+        PERFORM ces_internal.fail('object_not_in_prerequisite_state', NULL,
+                                  format('stream group "%s" is not stopped at a change that its destination refuses', g.name),
+                                  'See ces.status. To get past a row of a snapshot, call ces.cancel_snapshot().');
+    END IF;
+
+    lsn := ces_internal.full_lsn('stream', s.failed_lsn);
+    INSERT INTO ces.set_aside_request
+    VALUES (g.group_id, lsn, s.failed_sequence, g.name, s.failed_relid::regclass, s.last_error, clock_timestamp())
+    ON CONFLICT DO NOTHING;
+    IF FOUND THEN
+        INSERT INTO ces.gap (feature, name, object_name, reason, from_lsn, to_lsn)
+        VALUES ('stream', g.name, s.failed_relid::regclass,
+                format('event %s of this commit was set aside; see ces.set_aside_events', s.failed_sequence), lsn, lsn);
+    END IF;
+
+    UPDATE ces.group_config SET revision = revision + 1 WHERE group_id = g.group_id;
+    PERFORM ces_internal.groups_changed();
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.set_aside_event', 'ces', 'to_configure',
+    'keep the one event that has stopped a stream group in ces.set_aside_events, and go on without it');
+
+-- While streaming was stopped, nothing guarded the tables.
+CREATE FUNCTION ces_internal.repair_tracking(g ces.group_config) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    root regclass;
+BEGIN
+    FOR root IN
+        SELECT m.relid FROM ces.group_member AS m
+        WHERE m.group_id = g.group_id
+          AND EXISTS (SELECT FROM ces_internal.family(m.relid) AS f(relid) JOIN pg_class AS c ON c.oid = f.relid
+                      WHERE c.relreplident <> 'f' OR c.relpersistence <> 'p'
+                         OR NOT EXISTS (SELECT FROM ces.tracked_relation AS t WHERE t.relid = f.relid))
+    LOOP
+        PERFORM ces_internal.lock_writers_out(root);
+        PERFORM ces_internal.apply_tracking(root);
+    END LOOP;
+END $$;
+
+-- Gives streaming a new slot.  In what may be a copy, each group then waits to be named.
+CREATE FUNCTION ces_internal.restart_run(problem text, may_be_copy boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    names text[];
+    positions bytea[];
+    first_lsn pg_lsn;
+BEGIN
+    SELECT array_agg(s.stream_group_name), array_agg(s.delivered_lsn) INTO names, positions FROM ces.status AS s;
+    first_lsn := ces_internal.begin_run('stream');
+
+    INSERT INTO ces.gap (feature, name, reason, from_lsn, to_lsn)
+    SELECT 'stream', name, problem, position, CASE WHEN NOT may_be_copy THEN ces_internal.full_lsn('stream', first_lsn) END
+    FROM unnest(names, positions) AS s(name, position);
+    UPDATE ces.group_config SET suspended = true WHERE may_be_copy;
+    DELETE FROM ces.snapshot_cursor WHERE finished_at IS NULL;
+END $$;
+
+CREATE FUNCTION ces_internal.restart_stream(stream_group_name text DEFAULT NULL, destination_location text DEFAULT NULL,
+                                            snapshot ces.flag DEFAULT 0) RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    f ces_internal.feature_state := (SELECT s FROM ces_internal.feature_state AS s WHERE s.name = 'stream');
+    named ces.group_config;
+    g ces.group_config;
+BEGIN
+    PERFORM ces_internal.require_streaming();
+    IF stream_group_name IS NOT NULL OR destination_location IS NOT NULL THEN
+        named := ces_internal.find_group(stream_group_name);
+    END IF;
+
+    IF destination_location IS NULL AND EXISTS (
+        SELECT FROM ces.group_config AS c
+        WHERE c.group_id = coalesce(named.group_id, c.group_id) AND (f.may_be_copy OR (c.suspended AND f.problem IS NULL)))
+    THEN
+        PERFORM ces_internal.fail('object_not_in_prerequisite_state', NULL,
+                                  'this database may be a copy, so each stream group must be given its destination again',
+                                  'Call ces.restart_stream(stream_group_name, destination_location) for each group. Two databases that feed one topic would corrupt its consumers.');
+    ELSIF f.problem IS NULL AND named.suspended IS NOT TRUE THEN
+        PERFORM ces_internal.fail('object_not_in_prerequisite_state', NULL, 'there is nothing to restart',
+                                  'This is for a lost slot or a copied database; ces.status says what a group needs.');
+    END IF;
+
+    IF f.problem IS NOT NULL THEN
+        PERFORM ces_internal.restart_run(f.problem, f.may_be_copy);
+    END IF;
+    IF destination_location IS NOT NULL THEN
+        PERFORM ces_internal.alter_stream_group(stream_group_name, destination_location => destination_location);
+        UPDATE ces.group_config SET suspended = false WHERE group_id = named.group_id;
+        UPDATE ces.gap SET to_lsn = ces_internal.full_lsn('stream', ces_internal.wal_end())
+        WHERE feature = 'stream' AND name = named.name AND to_lsn IS NULL;
+    END IF;
+
+    FOR g IN SELECT * FROM ces.group_config WHERE NOT suspended AND (f.problem IS NOT NULL OR group_id = named.group_id) LOOP
+        PERFORM ces_internal.repair_tracking(g);
+        PERFORM ces_internal.start_snapshot(g, relid) FROM ces.group_member
+        WHERE group_id = g.group_id AND snapshot::boolean ORDER BY ordinal;
+    END LOOP;
+    PERFORM ces_internal.groups_changed();
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.restart_stream', 'ces', 'to_configure',
+    'go on streaming from now, after the slot was lost or the database copied; the gap stays in ces.gap');
+
