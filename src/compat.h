@@ -76,4 +76,20 @@
 #define ces_sets_expression(command) false
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define ces_insert_index_tuples(target, slot, executor)                                            \
+	ExecInsertIndexTuples(target, slot, executor, false, false, NULL, NIL, false)
+#else
+#define ces_insert_index_tuples(target, slot, executor)                                            \
+	ExecInsertIndexTuples(target, slot, executor, false, false, NULL, NIL)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define ces_index_beginscan(table, index, snapshot, key_count)                                     \
+	index_beginscan(table, index, snapshot, NULL, key_count, 0)
+#else
+#define ces_index_beginscan(table, index, snapshot, key_count)                                     \
+	index_beginscan(table, index, snapshot, key_count, 0)
+#endif
+
 #endif
