@@ -4,5 +4,11 @@
   drainers/    a file for each way to drain one: ces, and what it is compared with
   sections/    a file for each part of the report; it defines run(rig)
 
-Shapes and sections are found by their file names.
+Shapes and sections are found by their file names, unless those start with an underscore. A section
+gives its figures to rig.report.
+
+The headline figures, and then the other shapes:
+
+  --sections drain_kafka drain_mock latency --shapes bulk oltp --runs 3 --output DIRECTORY
+  --sections drain_kafka drain_mock --runs 1 --only ces Debezium pgoutput "bare producer"
 """

@@ -5,6 +5,7 @@ import importlib
 import os
 import pkgutil
 from contextlib import ExitStack
+from pathlib import Path
 from types import ModuleType
 
 from . import sections, shapes
@@ -13,29 +14,50 @@ from .rig import Rig
 
 def modules(package: ModuleType) -> dict[str, ModuleType]:
     names = (module.name for module in pkgutil.iter_modules(package.__path__))
-    return {name: importlib.import_module(f"{package.__name__}.{name}") for name in names}
+    public = (name for name in names if not name.startswith("_"))
+    return {name: importlib.import_module(f"{package.__name__}.{name}") for name in public}
+
+
+def parse(section_names: list[str], shape_names: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make bench BENCH_ARGS=...", description=__doc__)
+    add = parser.add_argument
+    add("--sections", nargs="+", choices=section_names, default=section_names)
+    add("--shapes", nargs="+", choices=shape_names, default=shape_names)
+    add("--only", nargs="+", default=[], metavar="NAME", help="drainers to run, such as ces no-op")
+    add("--scale", type=float, default=1, help="size of the backlogs (default 1)")
+    add("--runs", type=int, default=5, help="runs behind each median (default 5)")
+    add(
+        "--budget",
+        type=float,
+        default=20,
+        metavar="SECONDS",
+        help="a peer that has drained one shape for this long is not run again (default 20)",
+    )
+    add("--output", type=Path, metavar="DIRECTORY", help="where to write results.md and chart.svg")
+    options = parser.parse_args()
+    if options.runs < 1 or options.scale <= 0:
+        parser.error("--runs and --scale must be positive")
+    return options
 
 
 def main() -> None:
     all_sections, all_shapes = modules(sections), modules(shapes)
-    parser = argparse.ArgumentParser(prog="make bench BENCH_ARGS=...", description=__doc__)
-    parser.add_argument("--sections", nargs="+", choices=all_sections, default=list(all_sections))
-    parser.add_argument("--shapes", nargs="+", choices=all_shapes, default=list(all_shapes))
-    parser.add_argument(
-        "--only", nargs="+", default=[], metavar="NAME", help="drainers to run, such as ces no-op"
-    )
-    parser.add_argument("--scale", type=float, default=1, help="size of the backlogs (default 1)")
-    parser.add_argument("--runs", type=int, default=5, help="runs behind each median (default 5)")
-    options = parser.parse_args()
-    if options.runs < 1 or options.scale <= 0:
-        parser.error("--runs and --scale must be positive")
+    options = parse(list(all_sections), list(all_shapes))
 
     with ExitStack() as servers:
         chosen = [all_shapes[name].SHAPE for name in options.shapes]
-        rig = Rig(servers, chosen, options.only, options.scale, options.runs)
+        rig = Rig(servers, chosen, options.only, options.scale, options.runs, options.budget)
+        if options.output:
+            # Also after a failure, which should not cost the figures before it.
+            servers.callback(rig.report.write, options.output)
+
         version = rig.cluster.admin.value("SHOW server_version")
         cores = len(os.sched_getaffinity(0))
-        print(f"PostgreSQL {version}, {cores} cores, scale {rig.scale:g}, medians of {rig.runs}")
+        rig.report.preamble = (
+            f"PostgreSQL {version}, {cores} cores, scale {rig.scale:g}, medians of up to"
+            f" {rig.runs} runs. A ratio is ces's figure over that of its row."
+        )
+        print(rig.report.preamble)
         for name in options.sections:
             all_sections[name].run(rig)
 

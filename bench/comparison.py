@@ -1,18 +1,58 @@
-"""Times several drainers on the same backlogs, and prints them side by side."""
+"""Times several drainers on the same backlogs, and reports them side by side."""
 
 import statistics
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from harness import Database, Kafka, wait_until
+from harness import Kafka
 
 from .drainers import Backlog, Drainer, Stopwatch
+from .drainers.bare import BareProducer
 from .drainers.ces import Ces
+from .report import Ratio, number
 from .rig import Rig
 from .shapes import Shape
 
-# Row changes a second, one for each run.
-Rates = dict[Drainer, list[float]]
+# At this share of a bare producer's rate, the broker is the limit and not ces.
+BROKER_BOUND = 0.8
+
+
+@dataclass
+class Result:
+    """One drainer's runs on one shape. The figures are medians."""
+
+    drainer: Drainer
+    changes: int = 0
+    runs: list[Stopwatch] = field(default_factory=list)
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(run.seconds for run in self.runs)
+
+    @property
+    def rate(self) -> float:
+        """Thousands of row changes a second."""
+        return self.changes / self.seconds / 1000
+
+    @property
+    def cpu(self) -> float:
+        """Microseconds for each change."""
+        return statistics.median(run.cpu_seconds for run in self.runs) / self.changes * 1e6
+
+    @property
+    def memory(self) -> float:
+        """Megabytes at the peak."""
+        return statistics.median(run.peak_memory for run in self.runs) / 2**20
+
+    def spread(self) -> str:
+        rates = [self.changes / run.seconds / 1000 for run in self.runs]
+        if len(rates) == 1:
+            return "one run"
+        return f"{number(min(rates))} to {number(max(rates))} in {len(rates)} runs"
+
+
+# By drainer's name, the fastest first.
+Results = dict[str, Result]
 
 
 def compare(
@@ -21,71 +61,89 @@ def compare(
     drainers: Sequence[Drainer],
     *,
     targets: Mapping[str, float] | None = None,
+    shape_targets: Mapping[str, Mapping[str, float]] | None = None,
     kafka: Kafka | None = None,
+    then: Callable[[Shape, Results], None] | None = None,
 ) -> None:
-    """targets gives, by a drainer's name, how many times faster ces is meant to be.
+    """targets gives, by a drainer's name, how many times as fast ces is meant to be.
 
-    The topics of kafka are deleted after each run, which may fill gigabytes.
+    shape_targets replaces them for the shapes that it names. The topics of kafka are deleted after
+    each run, which may fill gigabytes. then() may add to each shape's table.
     """
-    drainers = [drainer for drainer in drainers if not rig.only or drainer.name in rig.only]
-    if not drainers:
-        return
-    for shape in rig.shapes:
-        rates: Rates = {drainer: [] for drainer in drainers}
-        print(f"\n{title}: {shape.name}", flush=True)
-        for run in range(rig.runs):
-            if sys.stderr.isatty():
-                print(f"  run {run + 1} of {rig.runs}", end="\r", file=sys.stderr)
-            _run_once(rig, shape, rates)
-            if kafka:
-                kafka.delete_all_topics()
-        _report(rates, targets or {})
+    drainers = [drainer for drainer in drainers if rig.wants(drainer.name)]
+    if not rig.wants(Ces.name):
+        drainers = [drainer for drainer in drainers if not drainer.follows_ces]
+    for shape in rig.shapes if drainers else []:
+        rig.report.table(f"{title}: {shape.name}")
+        results = measure(rig, shape, drainers, rig.scale, rig.runs, kafka)
+        _report(rig, results, (shape_targets or {}).get(shape.name, targets or {}))
+        if then:
+            then(shape, results)
 
 
-def _run_once(rig: Rig, shape: Shape, rates: Rates) -> None:
+def measure(
+    rig: Rig,
+    shape: Shape,
+    drainers: Sequence[Drainer],
+    scale: float,
+    runs: int,
+    kafka: Kafka | None = None,
+) -> Results:
+    """Repeats only each tool's fastest variant, and a peer only until its time budget is spent."""
+    contenders = [Result(drainer) for drainer in drainers]
+    best: Results = {}
+    for _ in range(runs):
+        _run_once(rig, shape, scale, contenders)
+        if kafka:
+            kafka.delete_all_topics()
+        for result in sorted(contenders, key=lambda result: result.seconds):
+            best.setdefault(result.drainer.name, result)
+        contenders = [result for result in best.values() if _deserves_another_run(rig, result)]
+        if not contenders:
+            break
+    return dict(sorted(best.items(), key=lambda item: item[1].seconds))
+
+
+def _deserves_another_run(rig: Rig, result: Result) -> bool:
+    return result.drainer.name == Ces.name or sum(run.seconds for run in result.runs) < rig.budget
+
+
+def _run_once(rig: Rig, shape: Shape, scale: float, results: Sequence[Result]) -> None:
     """ces stores its position and drains a backlog only once, so each run writes its own."""
-    db = rig.cluster.create_database(extension=False)
-    tables = shape.create(db, rig.scale)
-    for table in tables:
-        db.execute(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
+    with rig.database() as db:
+        tables = shape.create(db, scale)
+        for table in tables:
+            db.execute(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
 
-    # ces writes to tables of its own. First in and last out, it keeps them from the others.
-    drainers = sorted(rates, key=lambda drainer: drainer.name != Ces.name)
-    for drainer in drainers:
-        drainer.prepare(db, tables)
-    changes = shape.write(db, rig.scale)
-    backlog = Backlog(db, changes, db.value("SELECT pg_current_wal_lsn()::text"))
+        # ces writes to tables of its own. First in and last out, it keeps them from the others.
+        results = sorted(results, key=lambda result: result.drainer.name != Ces.name)
+        for result in results:
+            result.drainer.shape = shape
+            result.drainer.prepare(db, tables)
+        changes = shape.write(db, scale)
+        backlog = Backlog(db, changes, db.value("SELECT pg_current_wal_lsn()::text"))
 
-    for drainer in reversed(drainers):
-        stopwatch = Stopwatch()
-        arrived = drainer.drain(backlog, stopwatch)
-        if arrived != changes:
-            raise SystemExit(f"{drainer.name} delivered {arrived:,} of {changes:,} changes")
-        rates[drainer].append(changes / stopwatch.seconds)
-    _drop(db)
-
-
-def _drop(db: Database) -> None:
-    walsenders = "SELECT count(*) FROM pg_stat_replication"
-    wait_until(lambda: db.value(walsenders) == 0, what="the walsenders to exit")
-    db.drop()
-    db.cluster.check_no_crash()
+        for result in sorted(reversed(results), key=lambda result: result.drainer.follows_ces):
+            stopwatch = Stopwatch(db.cluster)
+            check_count(result.drainer.name, result.drainer.drain(backlog, stopwatch), changes)
+            result.changes = changes
+            result.runs.append(stopwatch)
 
 
-def _report(rates: Rates, targets: Mapping[str, float]) -> None:
-    medians = {drainer: statistics.median(runs) for drainer, runs in rates.items()}
-    fastest = {drainer.name: drainer for drainer in sorted(medians, key=medians.__getitem__)}
-    ces = fastest.get(Ces.name)
+def check_count(name: str, arrived: int, expected: int) -> None:
+    if arrived != expected:
+        raise SystemExit(f"{name} delivered {arrived:,} of {expected:,} changes")
 
-    print(f"  {'':10}{'k changes/s':>12}{'range':>18}{'ces is':>10}")
-    for name, drainer in reversed(fastest.items()):
-        spread = f"{min(rates[drainer]) / 1000:,.0f} to {max(rates[drainer]) / 1000:,.0f}"
-        times, verdict = "", ""
-        if ces and drainer is not ces:
-            ratio = medians[ces] / medians[drainer]
-            times = f"{ratio:.2f}x"
-            if name in targets:
-                verdict = f"; target {targets[name]:g}x "
-                verdict += "met" if ratio >= targets[name] else "MISSED"
-        figures = f"{medians[drainer] / 1000:>12,.0f}{spread:>18}{times:>10}"
-        print(f"  {name:10}{figures}   {drainer.description}{verdict}", flush=True)
+
+def _report(rig: Rig, results: Results, targets: Mapping[str, float]) -> None:
+    ces, bare = results.get(Ces.name), results.get(BareProducer.name)
+    excuse = ""
+    if ces and bare and ces.rate >= BROKER_BOUND * bare.rate:
+        excuse = f"ces reaches {BROKER_BOUND:.0%} of the bare producer"
+
+    for name, result in results.items():
+        ratio = None
+        if ces and result is not ces:
+            ratio = Ratio(ces.rate / result.rate, at_least=targets.get(name), excuse=excuse)
+        note = f"{result.drainer.description}; {result.spread()}"
+        rig.report.figure(name, result.rate, "k changes/s", ratio, note)

@@ -28,7 +28,7 @@ AGAIN = $(MAKE) --no-print-directory
 STAGED_MAKE = PATH="$(bindir):$$PATH" $(MAKE) -s -j$(JOBS) PG_CONFIG='$(bindir)/pg_config' with_llvm=no
 
 TOOL_SRCS = $(sort $(wildcard tools/*.c bench/*.c))
-TOOLS = tools/mock_broker bench/discard_client bench/noop_plugin.so
+TOOLS = tools/mock_broker bench/bare_producer bench/discard_client bench/noop_plugin.so
 
 .PHONY: demo test test-long lint bench regress pytest format stage clean-stage \
 	run-demo run-bench lint-c lint-build lint-scripts
@@ -77,7 +77,7 @@ run-demo: stage
 run-bench: stage
 	@$(PYTHON) -m bench $(BENCH_ARGS)
 
-tools/mock_broker: tools/mock_broker.c
+tools/mock_broker bench/bare_producer: %: %.c
 	$(CC) $(CFLAGS) $(CPPFLAGS) $< $(LDFLAGS) -lrdkafka -o $@
 
 bench/discard_client: bench/discard_client.c

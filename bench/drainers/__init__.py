@@ -1,12 +1,12 @@
 """Ways to drain a backlog."""
 
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from harness import Database
+
+from ..shapes import Shape
+from ..stopwatch import Stopwatch as Stopwatch
 
 PARTITIONS = 4
 TIMEOUT = 3600
@@ -19,21 +19,15 @@ class Backlog:
     end_lsn: str
 
 
-class Stopwatch:
-    seconds: float
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds = time.perf_counter() - start
-
-
 class Drainer(ABC):
     """Drainers that share a name are variants of one tool, and its fastest is reported."""
 
     name: str
     description: str
+    # Whether it needs what ces has delivered.
+    follows_ces = False
+    # Set before each call of prepare().
+    shape: Shape
 
     @abstractmethod
     def prepare(self, db: Database, tables: list[str]) -> None:

@@ -6,6 +6,8 @@ from harness import Broker, Database, Stream
 
 from . import PARTITIONS, TIMEOUT, Backlog, Drainer, Stopwatch
 
+DEFAULT_MESSAGE_BYTES = 256 << 10
+
 
 class Ces(Drainer):
     """One worker serves all of a database's groups, so a comparison can hold only one of these."""
@@ -19,18 +21,36 @@ class Ces(Drainer):
 
     def prepare(self, db: Database, tables: list[str]) -> None:
         db.execute("CREATE EXTENSION ces")
-        self._stream = Stream.create(
-            db,
-            self._broker,
-            *(f"public.{table}" for table in tables),
-            partitions=PARTITIONS,
-            **self._group_options,
-        )
+        groups = min(self.shape.groups, len(tables))
+        self._streams = [
+            Stream.create(
+                db,
+                self._broker,
+                *(f"public.{table}" for table in tables[first::groups]),
+                partitions=PARTITIONS,
+                **self._group_options,
+            )
+            for first in range(groups)
+        ]
 
     def drain(self, backlog: Backlog, stopwatch: Stopwatch) -> int:
         cluster = backlog.db.cluster
         with stopwatch.running():
             cluster.configure({"ces.workers_enabled": "on"})
-            self._stream.wait_for_delivery(TIMEOUT)
+            stopwatch.watch(self._streams[0].worker_pid())
+            self._streams[0].wait_for_delivery(TIMEOUT)
         cluster.configure({"ces.workers_enabled": "off"})
-        return self._broker.count(self._stream.topic)
+        return self.events_in(sum(map(self._broker.count, self.topics())))
+
+    def topics(self) -> list[str]:
+        return [stream.topic for stream in self._streams]
+
+    def segments(self) -> int:
+        """How many records each of the shape's events takes."""
+        return self.shape.value_bytes // DEFAULT_MESSAGE_BYTES + 1
+
+    def events_in(self, records: int) -> int:
+        events, rest = divmod(records, self.segments())
+        if rest:
+            raise SystemExit(f"{records:,} records are not whole events of {self.segments()} each")
+        return events

@@ -28,6 +28,8 @@ class Wal2json(Drainer):
         # Idempotence gives the acknowledgements and the order that ces has.
         produce = ["kcat", "-P", "-b", self._broker.address, "-t", self._topic]
         produce += ["-X", "enable.idempotence=true", "-X", "socket.nagle.disable=true"]
+        if self.shape.value_bytes:
+            produce += ["-X", f"message.max.bytes={self.shape.value_bytes + 1_000_000}"]
         with (
             stopwatch.running(),
             backlog.db.spawn(

@@ -15,4 +15,13 @@ def run(rig: Rig) -> None:
         *(Pgoutput(tcp=tcp) for tcp in (False, True)),
         *(Wal2json(rig.mock, tcp=tcp) for tcp in (False, True)),
     ]
-    compare(rig, "Drain into the mock broker", drainers, targets={"pgoutput": 2, "wal2json": 4})
+    # At most four times, and two and a half times, the floor's time.
+    peers = {Pgoutput.name: 3, Wal2json.name: 4}
+    shape_targets = {"Bulk": peers | {Noop.name: 1 / 4}, "OLTP": peers | {Noop.name: 1 / 2.5}}
+    compare(
+        rig,
+        "Drain into the mock broker",
+        drainers,
+        targets={Pgoutput.name: 1},
+        shape_targets=shape_targets,
+    )
