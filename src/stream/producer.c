@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "stream/headers.h"
 #include "stream/health.h"
 #include "stream/producer.h"
 
@@ -151,6 +152,11 @@ read_report(CesProducer *producer, rd_kafka_event_t *report)
 	while (!is_blamed && (message = rd_kafka_event_message_next(report)) != NULL)
 	{
 		CesTicket *ticket = message->_private;
+		rd_kafka_headers_t *headers;
+
+		if (ticket->header_pool &&
+			rd_kafka_message_detach_headers((rd_kafka_message_t *) message, &headers) == RD_KAFKA_RESP_ERR_NO_ERROR)
+			ces_headers_return(ticket->header_pool, headers);
 
 		if (ledger != NULL && ticket->ledger != ledger)
 			ces_producer_retire_tickets(ces_group_of(ledger, ledger));
@@ -232,6 +238,8 @@ static rd_kafka_resp_err_t
 produce(rd_kafka_t *handle, const CesRecord *record, int partition, CesTicket *ticket)
 {
 	CesTopic *topic = record->target;
+	rd_kafka_headers_t *headers = NULL;
+	rd_kafka_resp_err_t code;
 
 	if (unlikely(handle == NULL))
 		return RD_KAFKA_RESP_ERR__FATAL;
@@ -239,14 +247,18 @@ produce(rd_kafka_t *handle, const CesRecord *record, int partition, CesTicket *t
 		(topic->handle = rd_kafka_topic_new(handle, topic->key.name, NULL)) == NULL)
 		return rd_kafka_last_error();
 
-	/* Without a content type, the arguments end before the header. */
-	return rd_kafka_producev(handle, RD_KAFKA_V_RKT(topic->handle), RD_KAFKA_V_PARTITION(partition),
+	if (record->content_type)
+		headers = ces_headers_take(ticket->header_pool = ces_header_pool(record->content_type));
+
+	code = rd_kafka_producev(handle, RD_KAFKA_V_RKT(topic->handle), RD_KAFKA_V_PARTITION(partition),
 							 RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
 							 RD_KAFKA_V_KEY(record->key.data, record->key.length),
 							 RD_KAFKA_V_VALUE((void *) record->value.data, record->value.length),
-							 RD_KAFKA_V_OPAQUE(ticket),
-							 record->content_type ? RD_KAFKA_VTYPE_HEADER : RD_KAFKA_VTYPE_END,
-							 "content-type", record->content_type, (ssize_t) -1, RD_KAFKA_V_END);
+							 RD_KAFKA_V_HEADERS(headers),
+							 RD_KAFKA_V_OPAQUE(ticket), RD_KAFKA_V_END);
+	if (unlikely(code != RD_KAFKA_RESP_ERR_NO_ERROR) && headers)
+		ces_headers_return(ticket->header_pool, headers);
+	return code;
 }
 
 /*
