@@ -7,6 +7,19 @@ LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_stores_rows';
 CREATE FUNCTION ces_internal.has_rows(root regclass) RETURNS boolean
 RETURN EXISTS (SELECT FROM ces_internal.family(root) AS member WHERE ces_internal.stores_rows(member));
 
+-- An old snapshot sees both the row that another transaction replaced and our own update of its
+-- successor.  So a picture says which catalog rows it was made from, and note_ddl() compares.
+CREATE FUNCTION ces_internal.catalog_rows(relation oid) RETURNS tid[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT unnest(ARRAY[c.ctid, n.ctid])
+                 FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace WHERE c.oid = relation
+                 UNION ALL SELECT ctid FROM pg_attribute WHERE attrelid = relation AND attnum > 0
+                 UNION ALL SELECT unnest(ARRAY[i.ctid, x.ctid])
+                 FROM pg_index AS i JOIN pg_class AS x ON x.oid = i.indexrelid WHERE i.indrelid = relation
+                 ORDER BY 1);
+END $$;
+
 -- NULL if there is no such table.  "above" goes through pg_inherits, because lineage() stops at a
 -- partition that is being detached.  The settings keep a partition's bound alike in all sessions.
 CREATE FUNCTION ces_internal.picture(relation oid) RETURNS jsonb
@@ -19,6 +32,7 @@ BEGIN
     RETURN (
         SELECT jsonb_build_object(
             'relid', c.oid, 'schema', n.nspname, 'name', c.relname, 'bound', pg_get_expr(c.relpartbound, 0),
+            'rows', ces_internal.catalog_rows(relation),
             'trackers', ARRAY(SELECT jsonb_build_object('relid', t.relid::oid, 'feature', t.feature, 'name', t.name)
                               FROM ces.tracker AS t WHERE t.relid = ANY (above || relation)
                               ORDER BY t.relid, t.feature, t.name),
@@ -30,7 +44,7 @@ BEGIN
                                                        'is_key', i.indisprimary AND i.indimmediate)
                              FROM pg_index AS i JOIN pg_class AS x ON x.oid = i.indexrelid
                              WHERE i.indrelid = relation AND i.indisunique ORDER BY x.oid))
-        FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace WHERE c.oid = relation);
+        FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace WHERE c.oid = relation LIMIT 1);
 END $$;
 
 CREATE FUNCTION ces_internal.change(operation text, particulars jsonb DEFAULT '{}') RETURNS jsonb STABLE

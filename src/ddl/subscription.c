@@ -9,6 +9,7 @@
 
 #include "access/xact.h"
 #include "replication/logicalworker.h"
+#include "replication/origin.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 
@@ -41,12 +42,26 @@ find_truncations(CesStatement *statement, void *unused)
 	statement->truncated = list_copy(invalidated);
 }
 
+/*
+ * The worker has already noted where the publisher's transaction ends.  If we failed with that in
+ * place, its next commit or abort would count the transaction as applied, and so lose it.
+ */
+static void
+guard_truncations(void)
+{
+	XLogRecPtr origin_lsn = replorigin_session_origin_lsn;
+
+	replorigin_session_origin_lsn = InvalidXLogRecPtr;
+	ces_guard_statement(statement_text, sizeof(statement_text), find_truncations, NULL);
+	replorigin_session_origin_lsn = origin_lsn;
+}
+
 static void
 on_transaction(XactEvent event, void *unused)
 {
 	if (invalidated != NIL && (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE) &&
 		ces_has_guards())
-		ces_guard_statement(statement_text, sizeof(statement_text), find_truncations, NULL);
+		guard_truncations();
 	invalidated = NIL;
 }
 
