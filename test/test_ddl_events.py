@@ -1,0 +1,123 @@
+"""With ddl_events, DDL that would be refused is announced, in order with the rows."""
+
+import json
+
+import pytest
+from psycopg import errors
+
+from harness import Stream
+
+
+def story(stream):
+    """Each row event as (operation, table, row), and each DDL event as its details."""
+    told = {}
+    for record in stream.records():
+        envelope = json.loads(record.value)
+        data = json.loads(envelope["data"])
+        if envelope["operation"] == "DDL":
+            event = data["ddl"]["details"]
+            assert event.pop("db") == stream.db.name
+        else:
+            row = json.loads(data["eventrow"]["current"])
+            event = (envelope["operation"], data["eventsource"]["tbl"], row)
+        told.setdefault(envelope["logicalid"], event)
+    return list(told.values())
+
+
+def ddl(operation, tbl="t", schema="public", **particulars):
+    return {"operation": operation, "schema": schema, "tbl": tbl, **particulars}
+
+
+def test_life_of_a_table(db, mock):
+    db.execute("CREATE SCHEMA s; CREATE TABLE t (id int PRIMARY KEY, v text)")
+    stream = Stream.create(db, mock, "t", ddl_events=1)
+    db.execute(
+        """
+        INSERT INTO t VALUES (1, 'a');
+        TRUNCATE t;
+        ALTER TABLE t DROP COLUMN v, ADD COLUMN v numeric(5,2);
+        ALTER TABLE t RENAME v TO w;
+        INSERT INTO t VALUES (2, 1);
+        ALTER TABLE t ALTER w TYPE int USING w * 100, ALTER id TYPE bigint;
+        ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (w, id);
+        CREATE UNIQUE INDEX unannounced ON t (id);
+        DROP INDEX unannounced;
+        SAVEPOINT undone; TRUNCATE t; ROLLBACK TO undone;
+        ALTER TABLE t RENAME TO u;
+        ALTER TABLE u SET SCHEMA s;
+        ALTER SCHEMA s RENAME TO "S 2";
+        INSERT INTO "S 2".u VALUES (3, 4);
+        DROP SCHEMA "S 2" CASCADE""".join(["BEGIN;", "; COMMIT"])
+    )
+
+    retyped = "ALTER_COLUMN_TYPE"
+    assert story(stream) == [
+        ("INS", "t", {"id": "1", "v": "a"}),
+        ddl("TRUNCATE"),
+        ddl("DROP_COLUMN", column="v", type="text"),
+        ddl("ADD_COLUMN", column="v", type="numeric(5,2)"),
+        ddl("RENAME_COLUMN", column="v", type="numeric(5,2)", new_column="w"),
+        ("INS", "t", {"id": "2", "w": "1.00"}),
+        ddl(retyped, column="id", type="integer", new_type="bigint", changes_values=False),
+        ddl(retyped, column="w", type="numeric(5,2)", new_type="integer", changes_values=True),
+        ddl("CHANGE_KEY", key=["id"], new_key=["w", "id"]),
+        ddl("RENAME_TABLE", new_schema="public", new_tbl="u"),
+        ddl("RENAME_TABLE", "u", new_schema="s", new_tbl="u"),
+        ddl("RENAME_TABLE", "u", "s", new_schema="S 2", new_tbl="u"),
+        ("INS", "u", {"id": "3", "w": "4"}),
+        ddl("DROP_TABLE", "u", "S 2"),
+    ]
+    assert db.rows("TABLE ces.gap") == db.rows("TABLE ces.group_member") == []
+
+
+def test_partitions(db, mock):
+    db.execute("""
+        CREATE TABLE t (id int) PARTITION BY LIST (id);
+        CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1);
+        CREATE TABLE t2 AS SELECT 2 AS id""")
+    stream = Stream.create(db, mock, "t", ddl_events=1)
+    db.execute("CREATE TABLE empty PARTITION OF t FOR VALUES IN (3); DROP TABLE empty")
+    db.execute("ALTER TABLE t ATTACH PARTITION t2 FOR VALUES IN (2)")
+    db.execute("TRUNCATE t1; TRUNCATE t; INSERT INTO t VALUES (1), (2)")
+    db.execute("ALTER TABLE t DETACH PARTITION t2 CONCURRENTLY")
+    db.execute("INSERT INTO t2 VALUES (2); DROP TABLE t1")
+
+    def of_partition(verb, n):
+        bound = f"FOR VALUES IN ({n})"
+        return ddl(f"{verb}_PARTITION", partition_schema="public", partition=f"t{n}", bound=bound)
+
+    assert story(stream) == [
+        of_partition("ATTACH", 2),
+        of_partition("TRUNCATE", 1),
+        ddl("TRUNCATE"),
+        ("INS", "t", {"id": "1"}),
+        ("INS", "t", {"id": "2"}),
+        of_partition("DETACH", 2),
+        of_partition("DROP", 1),
+    ]
+    assert db.value("SELECT count(*) FROM ces.gap") == 3
+
+
+def test_each_group_decides_for_itself(db, mock):
+    db.execute("CREATE TABLE t (id int)")
+    told, plain = Stream.create(db, mock, "t", ddl_events=1), Stream.create(db, mock, "t")
+    db.execute("ALTER TABLE t ADD v int")
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match=plain.group):
+        db.execute("TRUNCATE t")
+    db.execute("SET LOCAL ces.allow_untracked_ddl = on; TRUNCATE t; INSERT INTO t VALUES (1, 2)")
+
+    insert = ("INS", "t", {"id": "1", "v": "2"})
+    assert story(told) == [ddl("ADD_COLUMN", column="v", type="integer"), ddl("TRUNCATE"), insert]
+    assert story(plain) == [insert]
+    assert db.column("SELECT name FROM ces.gap") == [plain.group]
+
+
+def test_truncation_is_not_announced_after_newer_rows(db, mock):
+    db.execute("""
+        CREATE TABLE t (id int);
+        CREATE FUNCTION refill() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN INSERT INTO t VALUES (0); RETURN NULL; END';
+        CREATE TRIGGER refill AFTER TRUNCATE ON t EXECUTE FUNCTION refill()""")
+    Stream.create(db, mock, "t", ddl_events=1)
+    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="wrote new rows"):
+        db.execute("TRUNCATE t")
