@@ -64,8 +64,9 @@ configure(rd_kafka_conf_t *conf, const CesConnection *connection, int max_batch_
 }
 
 /*
- * "max_batch_bytes" overrides the connection's unless it is 0.  On failure, returns false with
- * the reason in client->fatal_fault; the client must be closed all the same.
+ * "connection" must last as long as the client; "max_batch_bytes" overrides its own unless it is 0.
+ * On failure, returns false with the reason in client->fatal_fault; the client must be closed all
+ * the same.
  */
 bool
 ces_client_open(CesClient *client, const CesConnection *connection, int max_batch_bytes)
@@ -75,6 +76,12 @@ ces_client_open(CesClient *client, const CesConnection *connection, int max_batc
 	rd_kafka_conf_t *conf;
 
 	*client = (CesClient){.share = ces_task_alloc(sizeof(CesHandleShare))};
+	if (connection->problem != NULL)
+	{
+		ces_fault_set(fault, CES_FAULT_SETTINGS, connection->problem);
+		return false;
+	}
+
 	conf = rd_kafka_conf_new();
 	rd_kafka_conf_set_opaque(conf, client);
 	rd_kafka_conf_set_throttle_cb(conf, note_throttling);
@@ -92,7 +99,24 @@ ces_client_open(CesClient *client, const CesConnection *connection, int max_batc
 	rd_kafka_set_log_queue(client->handle, NULL);
 	client->events = rd_kafka_queue_get_main(client->handle);
 	rd_kafka_queue_io_event_enable(client->events, wakeup_fd, "", 1);
+
+	if (connection->token_source.resource != NULL)
+	{
+		client->renewal.source = &connection->token_source;
+		ces_renewal_serve(client);
+	}
 	return true;
+}
+
+/* Whether this error only follows from the one that we have, which says why. */
+static bool
+is_consequence(const CesClient *client, rd_kafka_resp_err_t code)
+{
+	rd_kafka_resp_err_t known = client->connection_fault.code;
+
+	if (known == CES_FAULT_TOKEN)
+		return ces_renewal_lacks_token(&client->renewal);
+	return known != RD_KAFKA_RESP_ERR_NO_ERROR && code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN;
 }
 
 static void
@@ -107,8 +131,9 @@ note_error(CesClient *client, rd_kafka_event_t *event)
 		return;
 	}
 
-	/* "All brokers are down" follows the error that says why. */
-	if (code != RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN || !client->connection_fault.code)
+	if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION)
+		ces_renewal_hasten(&client->renewal);
+	if (!is_consequence(client, code))
 		ces_fault_set(&client->connection_fault, code, rd_kafka_event_error_string(event));
 	client->connection_faults++;
 }
@@ -147,6 +172,9 @@ ces_client_next_report(CesClient *client)
 		}
 		rd_kafka_event_destroy(event);
 	}
+
+	if (client->renewal.source != NULL)
+		ces_renewal_serve(client);
 	return NULL;
 }
 
@@ -190,6 +218,7 @@ ces_client_close(CesClient *client)
 		return;
 	}
 
+	ces_renewal_end(&client->renewal);
 	rd_kafka_queue_io_event_enable(client->events, -1, NULL, 0);
 	rd_kafka_queue_destroy(client->events);
 	rd_kafka_purge(client->handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT |

@@ -8,8 +8,13 @@
 #include <librdkafka/rdkafka.h>
 
 #include "stream/connection.h"
+#include "stream/renewal.h"
 
 #define CES_FAULT_TEXT_SIZE 512
+
+/* Our own faults, well below librdkafka's codes. */
+#define CES_FAULT_SETTINGS ((rd_kafka_resp_err_t) -1001)
+#define CES_FAULT_TOKEN ((rd_kafka_resp_err_t) -1002)
 
 /* Something that went wrong, in librdkafka's terms. */
 typedef struct CesFault
@@ -31,6 +36,8 @@ typedef struct CesClient
 
 	/* Once this has a code, the handle is of no more use. */
 	CesFault fatal_fault;
+
+	CesRenewal renewal;
 
 	/* Private to client.c. */
 	rd_kafka_queue_t *events;

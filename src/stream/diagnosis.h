@@ -8,7 +8,12 @@
 #include "stream/client.h"
 
 #define CES_ERROR_NO_ACKNOWLEDGEMENT 23609
+#define CES_ERROR_TOKEN 23612
 #define CES_ERROR_TOO_LARGE 23646
+#define CES_ERROR_UNREACHABLE 23679
+#define CES_ERROR_LOGIN 23681
+#define CES_ERROR_TLS 23694
+#define CES_ERROR_CREDENTIAL 23802
 
 typedef struct CesDiagnosis
 {

@@ -25,16 +25,26 @@ enum
 };
 
 static int wakeup_pipe[2] = {-1, -1};
+static int exit_code;
+
+static void
+exit_at_once(void)
+{
+	fflush(NULL);
+	_exit(exit_code);
+}
 
 /*
  * The libraries' exit handlers free what live threads still use.  A crash there would restart the
- * whole server, so we leave without running them; shared memory is detached by now.
+ * whole server, so we leave without running them.  The handler registered last runs first, once
+ * PostgreSQL has finished its own cleanup.
  */
 static void
-exit_at_once(int code, Datum unused)
+forestall_exit_handlers(int code, Datum unused)
 {
-	fflush(NULL);
-	_exit(code);
+	exit_code = code;
+	if (atexit(exit_at_once) != 0)
+		exit_at_once();
 }
 
 /* Call this before anything starts a thread. */
@@ -52,7 +62,7 @@ ces_threads_prepare(void)
 		if (!pg_set_noblock(wakeup_pipe[i]) || fcntl(wakeup_pipe[i], F_SETFD, FD_CLOEXEC) != 0)
 			ereport(FATAL, (errcode_for_file_access(), errmsg("could not set up pipe: %m")));
 	}
-	on_proc_exit(exit_at_once, 0);
+	on_proc_exit(forestall_exit_handlers, 0);
 }
 
 int

@@ -1,0 +1,33 @@
+-- Trying a group's destination from a session.
+
+CREATE FUNCTION ces_internal.try_destination(group_id uuid, topics text[], deadline timestamptz)
+RETURNS TABLE (step text, result text, detail text, error_number integer, advice text)
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_try_destination';
+
+-- The first hundred, named as topic.c names them.
+CREATE FUNCTION ces_internal.group_topics(g ces.group_config) RETURNS text[] STABLE
+RETURN CASE WHEN g.topic !~ '\{' THEN ARRAY[g.topic] ELSE ARRAY(
+    SELECT DISTINCT regexp_replace(replace(replace(g.topic, '{schema}', n.nspname), '{table}', c.relname),
+                                   '[^A-Za-z0-9._-]', '_', 'g')
+    FROM ces.group_member AS m
+    JOIN pg_class AS c ON c.oid = m.relid
+    JOIN pg_namespace AS n ON n.oid = c.relnamespace
+    WHERE m.group_id = g.group_id ORDER BY 1 LIMIT 100) END;
+
+CREATE FUNCTION ces_internal.check_destination(stream_group_name text, timeout interval DEFAULT '15s')
+RETURNS TABLE (step text, result text, detail text, error_number integer, advice text)
+LANGUAGE plpgsql AS $$
+DECLARE
+    g ces.group_config := ces_internal.find_group(stream_group_name);
+    topics text[] := ces_internal.group_topics(g);
+BEGIN
+    IF topics = '{}' THEN
+        PERFORM ces_internal.fail('object_not_in_prerequisite_state', NULL,
+                                  format('stream group "%s" has no topic to check yet', g.name),
+                                  'Its topics are named after its tables: add a table first.');
+    END IF;
+    RETURN QUERY SELECT * FROM ces_internal.try_destination(g.group_id, topics,
+                                                            coalesce(clock_timestamp() + timeout, 'infinity'));
+END $$;
+CALL ces_internal.publish('ces_internal.check_destination', 'ces', 'to_inspect',
+    'connect to a stream group''s destination now, and report each step; sends no events');

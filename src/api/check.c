@@ -1,0 +1,69 @@
+/*
+ * check.c
+ *		The rows of ces.check_destination().
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "mb/pg_wchar.h"
+#include "utils/array.h"
+#include "utils/timestamp.h"
+
+#include "api/arguments.h"
+#include "status/shared.h"
+#include "stream/check.h"
+
+PG_FUNCTION_INFO_V1(ces_sql_try_destination);
+
+static List *
+list_of_texts(ArrayType *array)
+{
+	ArrayIterator iterator = array_create_iterator(array, 0, NULL);
+	List *texts = NIL;
+	Datum element;
+	bool isnull;
+
+	while (array_iterate(iterator, &element, &isnull))
+		texts = lappend(texts, TextDatumGetCString(element));
+	return texts;
+}
+
+/* The text may be a broker's, so it is cut to what is valid in the database's encoding. */
+static Datum
+valid_text(const char *text)
+{
+	if (text == NULL)
+		return (Datum) 0;
+	return PointerGetDatum(
+		cstring_to_text_with_len(text, pg_encoding_verifymbstr(GetDatabaseEncoding(), text,
+															   strlen(text))));
+}
+
+/* Arguments: the group's id, its topics, and the deadline. */
+Datum
+ces_sql_try_destination(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	CesGroupConfig *group = ces_group_load(PG_GETARG_UUID_P(0));
+	ListCell *cell;
+
+	ces_require_preload();
+	if (group == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("the stream group has been dropped")));
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, ces_check_destination(group, list_of_texts(PG_GETARG_ARRAYTYPE_P(1)),
+										PG_GETARG_TIMESTAMPTZ(2)))
+	{
+		const CesCheckStep *step = lfirst(cell);
+		Datum values[] = {valid_text(step->name), valid_text(step->result),
+						  valid_text(step->detail), Int32GetDatum(step->error_number),
+						  valid_text(step->advice)};
+		bool nulls[] = {false, false, !step->detail, !step->error_number, !step->advice};
+
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}

@@ -1,0 +1,43 @@
+/*
+ * credential.h
+ *		Credentials: how to log in to a destination, and how to protect the connection.
+ */
+#ifndef CES_CATALOG_CREDENTIAL_H
+#define CES_CATALOG_CREDENTIAL_H
+
+typedef enum CesCredentialKind
+{
+	CES_CREDENTIAL_PASSWORD,
+	CES_CREDENTIAL_CONNECTION_STRING,
+	CES_CREDENTIAL_CLIENT_SECRET,
+	CES_CREDENTIAL_MANAGED_IDENTITY,
+	CES_CREDENTIAL_WORKLOAD_IDENTITY,
+	CES_CREDENTIAL_CLIENT_CERTIFICATE,
+	CES_CREDENTIAL_ANONYMOUS
+} CesCredentialKind;
+
+/* Strings that do not apply are NULL. */
+typedef struct CesCredential
+{
+	const char *name;
+	CesCredentialKind kind;
+	const char *secret; /* NULL if it is lost; empty for a kind that has none */
+	const char *user_name;
+	const char *mechanism;
+	const char *tenant_id;
+	const char *client_id;
+	const char *certificate;
+	const char *ca_certificate;
+	bool tls;
+} CesCredential;
+
+extern const CesCredential *ces_credential_load(const char *name);
+
+/* credential_seal.c */
+extern bytea *ces_secret_seal(const char *secret);
+extern char *ces_secret_unseal(const bytea *sealed);
+
+/* credential_log.c */
+extern void ces_credential_log_init(void);
+
+#endif
