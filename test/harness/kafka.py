@@ -124,6 +124,12 @@ class Kafka(Server, Broker):
         for topic in self.topics():
             self.delete_topic(topic)
 
+    def set_quota(self, client_id: str, bytes_per_second: int) -> None:
+        """Throttles the producers that have this client.id."""
+        command = [*self._java, "kafka.admin.ConfigCommand", f"--bootstrap-server={self.address}"]
+        change = ["--alter", f"--add-config=producer_byte_rate={bytes_per_second}"]
+        programs.run([*command, *change, f"--client={client_id}"])
+
     def _wait_for_leaders(self, topic: str) -> None:
         def answers() -> bool:
             try:
