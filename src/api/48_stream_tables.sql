@@ -32,7 +32,8 @@ CREATE FUNCTION ces_internal.sp_add_object_to_event_stream_group(
     stream_group_name text, object_name text, include_all_columns ces.flag DEFAULT 1,
     include_old_values ces.flag DEFAULT 1, include_old_lob_values ces.flag DEFAULT NULL,
     max_column_size_kb integer DEFAULT NULL, allow_partition_switch ces.flag DEFAULT 0,
-    ddl_events ces.flag DEFAULT NULL, if_not_exists ces.flag DEFAULT 0)
+    ddl_events ces.flag DEFAULT NULL, if_not_exists ces.flag DEFAULT 0, snapshot ces.flag DEFAULT 0,
+    included_columns text DEFAULT NULL, excluded_columns text DEFAULT NULL, row_filter text DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     g ces.group_config := ces_internal.find_group(stream_group_name);
@@ -67,14 +68,66 @@ BEGIN
 
     PERFORM ces_internal.lock_writers_out(m.relid);
     m.partition_column := ces_internal.partition_column_of(g, m.relid);
+    m := ces_internal.with_columns(m, included_columns, excluded_columns);
+    m := ces_internal.with_filter(m, row_filter);
+    PERFORM ces_internal.check_selection_size(m);
     m.enable_lsn := ces_internal.full_lsn('stream', ces_internal.wal_end());
     INSERT INTO ces.group_member SELECT m.*;
     PERFORM ces_internal.track_table(m.relid, 'stream', g.name, allow_partition_switch::boolean IS TRUE);
+    IF snapshot::boolean THEN
+        PERFORM ces_internal.start_snapshot(g, m.relid);
+    END IF;
     RETURN 0;
 END $$;
 CALL ces_internal.publish('ces_internal.sp_add_object_to_event_stream_group', 'sys', 'to_configure',
     'stream a table''s changes to a stream group, from this transaction on',
     'sp_add_object_to_change_event_stream_group');
+
+-- A partition comes with its parent, and an extension's tables are that extension's business.
+CREATE FUNCTION ces_internal.tables_of_schema(schema_id oid) RETURNS TABLE (oid oid, relname name, relpersistence "char") STABLE
+BEGIN ATOMIC
+    SELECT c.oid, c.relname, c.relpersistence FROM pg_class AS c
+    WHERE c.relnamespace = schema_id AND c.relkind IN ('r', 'p')
+      AND NOT EXISTS (SELECT FROM pg_partition_ancestors(c.oid) AS a JOIN pg_class AS p ON p.oid = a.relid
+                      WHERE p.oid <> c.oid AND p.relnamespace = schema_id)
+      AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e');
+END;
+
+CREATE FUNCTION ces_internal.add_schema_to_stream_group(
+    stream_group_name text, schema_name text, include_all_columns ces.flag DEFAULT 1,
+    include_old_values ces.flag DEFAULT 1, include_old_lob_values ces.flag DEFAULT NULL,
+    max_column_size_kb integer DEFAULT NULL, allow_partition_switch ces.flag DEFAULT 0,
+    ddl_events ces.flag DEFAULT NULL, snapshot ces.flag DEFAULT 0)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    g ces.group_config := ces_internal.find_group(stream_group_name);
+    wanted text := ces_internal.clean_name(schema_name, 'schema_name');
+    schema_id oid := ces_internal.find_schema(wanted);
+    t record;
+    added integer := 0;
+BEGIN
+    IF schema_id IS NULL THEN
+        PERFORM ces_internal.fail('invalid_schema_name', NULL, format('schema "%s" does not exist', wanted),
+                                  'pg_namespace lists the schemas.');
+    END IF;
+
+    FOR t IN SELECT c.oid::regclass AS relid, c.relname, c.relpersistence FROM ces_internal.tables_of_schema(schema_id) AS c
+             WHERE NOT EXISTS (SELECT FROM ces.group_member WHERE relid = c.oid AND group_id = g.group_id)
+             ORDER BY c.relname LOOP
+        IF t.relpersistence = 'u' THEN
+            RAISE NOTICE 'table % is unlogged, skipping', t.relid;
+            CONTINUE;
+        END IF;
+        PERFORM ces_internal.sp_add_object_to_event_stream_group(
+            stream_group_name, format('%s.%I', schema_id::regnamespace, t.relname), include_all_columns,
+            include_old_values, include_old_lob_values, max_column_size_kb, allow_partition_switch, ddl_events,
+            snapshot => snapshot);
+        added := added + 1;
+    END LOOP;
+    RETURN added;
+END $$;
+CALL ces_internal.publish('ces_internal.add_schema_to_stream_group', 'ces', 'to_configure',
+    'stream each table that a schema has now and the stream group lacks; returns how many');
 
 CREATE FUNCTION ces_internal.sp_remove_object_from_event_stream_group(
     stream_group_name text, object_name text, if_exists ces.flag DEFAULT 0)

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "encode/encoder.h"
+#include "encode/filter.h"
 #include "encode/key.h"
 #include "encode/notice.h"
 #include "encode/route.h"
@@ -137,23 +138,34 @@ changes_key(const CesTable *table, const CesRow *row)
 	return false;
 }
 
+static inline bool
+passes(const Encoder *encoder, const CesRoute *route, const CesImage *image)
+{
+	return image && (!route->filter || ces_filter_passes(route->filter, image, &encoder->stamp));
+}
+
 static void
 on_row(CesSink *sink, void *prepared, const CesRow *row)
 {
+	Encoder *encoder = (Encoder *) sink;
 	ListCell *cell;
 
 	foreach(cell, (List *) prepared)
 	{
 		const CesRoute *route = lfirst(cell);
+		bool had_row = passes(encoder, route, row->old);
+		bool has_row = passes(encoder, route, row->new);
 
-		/* One event under the new key would leave the old key's row downstream for ever. */
-		if (row->operation == CES_UPDATE && changes_key(route->table, row))
+		/* One event under a new key would leave the old key's row downstream for ever. */
+		if (had_row && has_row && !changes_key(route->table, row))
 		{
-			add_event((Encoder *) sink, route, row, CES_DELETE);
-			add_event((Encoder *) sink, route, row, CES_INSERT);
+			add_event(encoder, route, row, CES_UPDATE);
+			continue;
 		}
-		else
-			add_event((Encoder *) sink, route, row, row->operation);
+		if (had_row)
+			add_event(encoder, route, row, CES_DELETE);
+		if (has_row)
+			add_event(encoder, route, row, CES_INSERT);
 	}
 }
 

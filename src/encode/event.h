@@ -11,13 +11,15 @@
 
 typedef struct CesFormat CesFormat;
 typedef struct CesChannel CesChannel;
+typedef struct CesFilter CesFilter;
 
 /* All that is constant for the rows of one table, stored in one partition, in one group. */
 typedef struct CesRoute
 {
 	const CesGroupConfig *group;
 	const CesMember *member;
-	const CesTable *table;
+	const CesTable *table;	 /* with only the columns that the group gets */
+	CesFilter *filter;		 /* NULL if it gets all rows */
 	CesValueWriter *writers; /* one for each of table->columns */
 	bool *carried;			 /* space for CesEvent.carried */
 
@@ -68,6 +70,13 @@ typedef struct CesMessage
 
 extern void ces_event_choose_columns(CesEvent *event, const CesRow *row);
 extern bool ces_event_omits_old(const CesEvent *event, const CesColumn *column);
+
+/* Whether max_column_size_kb applies.  A key that was cut might be another row's. */
+static inline bool
+ces_route_cuts(const CesRoute *route, const CesColumn *column)
+{
+	return route->member->max_column_bytes > 0 && column->length == -1 && !column->is_key;
+}
 
 static inline bool
 ces_event_carries(const CesEvent *event, int column)

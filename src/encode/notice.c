@@ -90,10 +90,9 @@ encode_ddl(const CesControl *control, const CesTable *table, const CesStamp *sta
 			message->sequence));
 	message->final_flag_offset = message->data.length;
 	append_json(message, psprintf("false,\"committime\":\"%.*s\"}}", CES_TIME_LENGTH, stamp->time));
-	append_member(message, ",\"ddl\":{\"operation\":\"", control->name);
-	append_json(message, "\",\"details\":");
-	append_json(message, control->payload ? control->payload : "{}");
-	append_json(message, "}}");
+	append_json(message, ",\"ddl\":");
+	append_json(message, control->payload);
+	append_json(message, "}");
 }
 
 void

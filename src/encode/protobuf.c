@@ -185,7 +185,7 @@ append_string_entry(CesBuffer *data, int field, const CesRoute *route, int index
 							 : ces_value_text_in(space, &route->writers[index], value);
 	Size limit = route->member->max_column_bytes;
 	Size whole = text.length;
-	bool is_cut = limit > 0 && whole > limit && column->length == -1;
+	bool is_cut = ces_route_cuts(route, column) && whole > limit;
 	char *out;
 
 	if (is_cut)

@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "encode/filter.h"
 #include "encode/key.h"
+#include "encode/projection.h"
 #include "encode/route.h"
 
 static CesValueWriter *
@@ -22,15 +24,20 @@ make_route(CesOutlet *outlet, const CesMember *member, Relation leaf)
 {
 	const CesGroupConfig *group = ces_group_load(&member->group_id);
 	CesChannel *channel = group ? outlet->channel(outlet, group) : NULL;
+	CesTable *table;
 	CesRoute *route;
 
 	if (channel == NULL)
 		return NULL;
 
+	table = ces_table_describe(member->relid, leaf);
+	ces_project_table(table, member);
+
 	route = palloc0(sizeof(CesRoute));
 	route->group = group;
 	route->member = member;
-	route->table = ces_table_describe(member->relid, leaf);
+	route->table = table;
+	route->filter = member->row_filter ? ces_filter_create(route, leaf) : NULL;
 	route->writers = make_writers(route->table);
 	route->carried = palloc(route->table->column_count);
 	route->channel = channel;

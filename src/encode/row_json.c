@@ -97,7 +97,7 @@ ces_append_row(CesBuffer *buffer, const CesRowWriter *writer, const CesEvent *ev
 			continue;
 		}
 
-		if (route->member->max_column_bytes > 0 && column->length == -1)
+		if (ces_route_cuts(route, column))
 			append_cut_value(buffer, writer, route, i, value);
 		else
 			ces_append_value(buffer, &route->writers[i], value, writer->depth + 1);

@@ -32,6 +32,10 @@ static const char *const output_settings[][2] = {
 	{"bytea_output", "hex"},
 	{"search_path", "pg_catalog, pg_temp"},
 	{"quote_all_identifiers", "off"},
+
+	/* These two are for reading a row filter's constants. */
+	{"standard_conforming_strings", "on"},
+	{"array_nulls", "on"},
 };
 
 void

@@ -1,4 +1,4 @@
-"""Reads CES events in JSON as a consumer must: joining segments and dropping repeats."""
+"""Reads CES events as a consumer must: joining segments and dropping repeats."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -9,6 +9,9 @@ from .broker import Record
 
 Row = dict[str, str | None]
 
+ROW_TYPE = "com.microsoft.SQL.CES.DML.V1"
+DDL_TYPE = "ces.DDL.V1"
+
 
 @dataclass(frozen=True, slots=True)
 class Event:
@@ -17,6 +20,7 @@ class Event:
     old: Row
     current: Row
     records: tuple[Record, ...]  # one for each segment
+    content: Any = None  # data.ddl of a DDL event, or the data of an outbox event
 
     @property
     def operation(self) -> str:
@@ -49,38 +53,65 @@ class Event:
         return self.operation, self.old, self.current
 
 
-def read_events(records: Iterable[Record], first_segment: int = 1) -> Iterator[Event]:
-    """Yields each event once, when it first arrives whole.
+class Codec:
+    """Reads the JSON encoding; harness.codecs has the others."""
+
+    def envelope(self, value: bytes) -> tuple[dict[str, Any], bytes]:
+        """The attributes and the data."""
+        # Decoding first is strict; json.loads would let encoded surrogates through.
+        envelope = json.loads(value.decode())
+        return envelope, envelope.pop("data").encode()
+
+    def change(self, data: bytes) -> tuple[dict[str, Any], Row, Row]:
+        """The event source, the old row and the current one."""
+        return self.unpack(json.loads(data))
+
+    @staticmethod
+    def unpack(data: Any) -> tuple[dict[str, Any], Row, Row]:
+        rows = data["eventrow"]
+        return data["eventsource"], json.loads(rows["old"]), json.loads(rows["current"])
+
+
+JSON = Codec()
+
+
+def _event(codec: Codec, envelope: dict[str, Any], data: bytes, records: Iterable[Record]) -> Event:
+    if envelope["type"] == ROW_TYPE:
+        return Event(envelope, *codec.change(data), tuple(records))
+    content = json.loads(data.decode())
+    if envelope["type"] == DDL_TYPE:
+        return Event(envelope, content["eventsource"], {}, {}, tuple(records), content["ddl"])
+    return Event(envelope, {}, {}, {}, tuple(records), content)
+
+
+def read_events(
+    records: Iterable[Record], first_segment: int = 1, codec: Codec = JSON
+) -> Iterator[Event]:
+    """Yields each event once, when it first arrives whole; a DDL event once for each partition.
 
     Raises if a segment is out of place, or if a repeat differs from the original.
     """
-    partial: dict[str, list[tuple[Record, str]]] = {}
-    seen: dict[str, int] = {}
+    partial: dict[object, list[tuple[Record, bytes]]] = {}
+    seen: dict[object, int] = {}
     for record in records:
         assert record.value is not None, f"{record} has no value"
-        # Decoding first is strict; json.loads would let encoded surrogates through.
-        envelope = json.loads(record.value.decode())
+        envelope, piece = codec.envelope(record.value)
         identity, index = envelope["logicalid"], envelope["segmentindex"]
+        if envelope["type"] == DDL_TYPE:
+            identity = (identity, record.partition)
 
         if index == first_segment:
             partial[identity] = []
         segments = partial.get(identity, [])
         assert index == first_segment + len(segments), f"{identity}: segment {index} out of place"
-        segments.append((record, envelope.pop("data")))
+        segments.append((record, piece))
         if not envelope["finalsegment"]:
             continue
 
         del partial[identity]
-        text = "".join(data for _, data in segments)
+        data = b"".join(piece for _, piece in segments)
         if identity in seen:
-            assert seen[identity] == hash(text), f"{identity} was sent again with other data"
+            assert seen[identity] == hash(data), f"{identity} was sent again with other data"
             continue
-        seen[identity] = hash(text)
-        data = json.loads(text)
-        yield Event(
-            envelope,
-            data["eventsource"],
-            json.loads(data["eventrow"]["old"]),
-            json.loads(data["eventrow"]["current"]),
-            tuple(record for record, _ in segments),
-        )
+        seen[identity] = hash(data)
+        yield _event(codec, envelope, data, (record for record, _ in segments))

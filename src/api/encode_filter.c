@@ -1,0 +1,94 @@
+/*
+ * encode_filter.c
+ *		Checks a row filter as it is set.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+#include "utils/ruleutils.h"
+
+#include "encode/filter_parse.h"
+#include "encode/value.h"
+
+PG_FUNCTION_INFO_V1(ces_sql_check_filter);
+
+/* Does as "author" all that a reader will do, short of looking at a row. */
+static Expr *
+parse_as(Oid author, const char *search_path, const char *source, Relation relation)
+{
+	int settings_level = NewGUCNestLevel();
+	Oid user;
+	int security_context;
+	Expr *parsed;
+
+	GetUserIdAndSecContext(&user, &security_context);
+	SetUserIdAndSecContext(author, security_context | SECURITY_RESTRICTED_OPERATION);
+	set_config_option("search_path", search_path, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
+					  0, false);
+
+	parsed = ces_filter_parse(source, relation);
+	ExecInitExpr(ces_filter_plan(parsed), NULL);
+
+	/* As an abort, which also undoes any SET by a domain's check. */
+	AtEOXact_GUC(false, settings_level);
+	SetUserIdAndSecContext(user, security_context);
+	return parsed;
+}
+
+/* Text that means the same to a reader, under its fixed settings, as the author's did here. */
+static char *
+spell_out(Expr *parsed, Relation relation)
+{
+	int settings_level = NewGUCNestLevel();
+	char *spelling;
+
+	ces_value_settings_apply(GUC_ACTION_SAVE);
+	spelling = deparse_expression((Node *) parsed,
+								  deparse_context_for(RelationGetRelationName(relation),
+													  RelationGetRelid(relation)),
+								  false, false);
+	AtEOXact_GUC(true, settings_level);
+	return spelling;
+}
+
+static Datum
+column_names(Expr *parsed, Relation relation)
+{
+	ArrayBuildState *names = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	ListCell *cell;
+
+	foreach(cell, ces_filter_columns(parsed))
+	{
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), lfirst_int(cell));
+
+		accumArrayResult(names, CStringGetTextDatum(NameStr(column->attname)), false, TEXTOID,
+						 NULL);
+	}
+	return makeArrayResult(names, CurrentMemoryContext);
+}
+
+/* (relid, source, author, search_path) gives (row_filter, filter_columns). */
+Datum
+ces_sql_check_filter(PG_FUNCTION_ARGS)
+{
+	Relation relation = table_open(PG_GETARG_OID(0), AccessShareLock);
+	Expr *parsed = parse_as(PG_GETARG_OID(2), text_to_cstring(PG_GETARG_TEXT_PP(3)),
+							text_to_cstring(PG_GETARG_TEXT_PP(1)), relation);
+	Datum values[] = {CStringGetTextDatum(spell_out(parsed, relation)),
+					  column_names(parsed, relation)};
+	bool nulls[lengthof(values)] = {0};
+	TupleDesc descriptor;
+
+	table_close(relation, NoLock);
+	if (get_call_result_type(fcinfo, NULL, &descriptor) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(descriptor, values, nulls)));
+}
