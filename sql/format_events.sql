@@ -3,7 +3,7 @@
 \pset format unaligned
 \pset tuples_only on
 SET client_min_messages = warning;
-SELECT count(set_config(name, 'ces', false)) <= 1 FROM pg_settings WHERE name = 'output_plugin_libraries';
+SELECT count(set_config(name, 'ces', false)) AS allowed FROM pg_settings WHERE name = 'output_plugin_libraries' \gset
 SELECT sys.sp_enable_event_stream();
 BEGIN;
 SELECT sys.sp_create_event_stream_group(e, 'Kafka', '127.0.0.1:1/t', encoding => e, max_message_size_kb => 128),
@@ -12,7 +12,7 @@ FROM unnest('{JSON, Binary, Protobuf}'::text[]) AS e;
 COMMIT;
 CREATE TABLE pen (id integer PRIMARY KEY, open boolean, note text);
 SELECT sys.sp_add_object_to_event_stream_group('JSON', 'pen', ddl_events => 1);
-SELECT slot_name FROM pg_create_logical_replication_slot('regress_format', 'ces', temporary => true);
+SELECT slot_name FROM pg_create_logical_replication_slot('regress_format', 'ces');
 
 -- Identifiers, positions and times keep only their shapes.
 CREATE FUNCTION pg_temp.masked(event text) RETURNS text LANGUAGE plpgsql AS $$

@@ -75,9 +75,12 @@ SELECT try('generate_series(1, id) > 0');
 SELECT try('random() < 0.5');
 SELECT try('at > now()');
 SELECT try('name = current_user');
+
+-- A function written in SQL passes only where it can be inlined.
 SELECT try($$(at, interval '1 day') OVERLAPS (at, interval '1 day')$$);
 SELECT try($$(date_trunc('day', at + at::time - at::time + at::time - at::time + at::time - at::time + at::time - at::time),
               interval '1 day') OVERLAPS (at, at)$$);
+
 SELECT try('spy(id)');
 SELECT try('id === 1');
 SELECT try($$m = 'glad'$$);

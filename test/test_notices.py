@@ -107,3 +107,13 @@ def test_topics_by_table(db, kafka):
     assert [event.operation for event in group.events()] == ["EVT"]
     group.topic = f"{prefix}.public.t"
     assert [event.operation for event in group.events()] == ["DDL"]
+
+
+def test_a_debezium_group_gets_them_as_json(db, stream):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    group = stream("t", encoding="Debezium", group="g", ddl_events=1)
+    db.execute("TRUNCATE t; SELECT ces.emit('g', 'mine', '{}')")
+
+    ddl, emitted = group.events()
+    assert (ddl.content["operation"], emitted.operation) == ("TRUNCATE", "END")
+    assert ddl.records[0].headers == {"content-type": b"application/cloudevents+json"}

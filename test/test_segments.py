@@ -120,10 +120,10 @@ def test_the_documented_consumer(db, kafka, stream):
     records = group.records()
     assert len(records) == 6
 
-    # As after a crash in the middle of the large event, and another at the end.
+    # It starts inside the large event; then come a crash inside it, and another at the end.
     topic = kafka.new_topic()
     producer = Producer(kafka.client_config())
-    for record in records[:3] + records[:-1] + records:
+    for record in records[2:4] + records[:3] + records[:-1] + records:
         producer.produce(topic, record.value, record.key)
     assert producer.flush(30) == 0
 

@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from harness import Stream
 from harness.codecs import ENCODINGS, events_of
 
 
@@ -132,3 +133,47 @@ def test_adding_a_schema(db, stream):
         INSERT INTO "My.Shop"."a ""b"" [c]" VALUES (1);
         INSERT INTO "My.Shop".part VALUES (1)""")
     assert [event.table for event in group.events()] == ['a "b" [c]', "parted"]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_snapshot_follows_the_choice(db, stream, encoding):
+    db.execute("""
+        CREATE TABLE t (id int PRIMARY KEY, secret int);
+        INSERT INTO t SELECT i, i % 2 FROM generate_series(1, 4) AS i""")
+    group = stream(encoding=encoding)
+    group.add("t", snapshot=1, excluded_columns="secret", row_filter="secret = 0")
+    group.wait_for_delivery()
+    db.execute("INSERT INTO t VALUES (5, 1), (6, 0)")
+
+    assert [(event.envelope["source"], event.current) for event in events_of(group)] == [
+        ("/snapshot", {"id": "2"}),
+        ("/snapshot", {"id": "4"}),
+        ("/", {"id": "6"}),
+    ]
+
+
+def test_the_choice_survives_a_dump(db, new_db, stream, tmp_path):
+    db.execute("CREATE TABLE t (gone int, id int PRIMARY KEY, secret int); ALTER TABLE t DROP gone")
+    group = stream()
+    group.add("t", excluded_columns="secret", row_filter="secret = 0")
+    copy = new_db(extension=False)
+    db.run("pg_dump", "--format=custom", "--file", tmp_path / "dump")
+    copy.run("pg_restore", "--exit-on-error", "--dbname", copy.name, tmp_path / "dump")
+
+    restored = Stream(copy, group.broker, group.broker.new_topic(), group.group)
+    restart(restored)
+    copy.execute("INSERT INTO t VALUES (1, 1), (2, 0)")
+    assert [event.current for event in restored.events()] == [{"id": "2"}]
+
+
+def test_a_filter_that_no_longer_fits_loses_no_row(db, stream):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    group = stream()
+    with db.connection.transaction():
+        group.add("t", row_filter="id > 1")
+        # As if its column had been renamed in a restored copy, which has no guards.
+        db.execute("UPDATE ces.group_member SET row_filter = '(former_name > 1)'")
+    db.execute("INSERT INTO t VALUES (1), (2)")
+
+    assert [event.key["id"] for event in group.events()] == ["1", "2"]
+    assert "SQLSTATE 42703" in group.errors()[0]["error_message"]

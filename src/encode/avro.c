@@ -12,13 +12,13 @@
 #include "encode/row_json.h"
 #include "encode/varint.h"
 
-typedef struct AvroTable
+typedef struct AvroRoute
 {
 	CesText head; /* up to "cols" */
 	CesColumnList columns;
 	CesText *key_names;
 	CesRowWriter *rows;
-} AvroTable;
+} AvroRoute;
 
 static inline char *
 put_long(char *out, int64 value)
@@ -63,7 +63,7 @@ static void *
 prepare(const CesRoute *route)
 {
 	const CesTable *table = route->table;
-	AvroTable *avro = palloc(sizeof(AvroTable));
+	AvroRoute *avro = palloc(sizeof(AvroRoute));
 	CesBuffer buffer;
 
 	ces_buffer_init(&buffer);
@@ -83,7 +83,7 @@ prepare(const CesRoute *route)
 
 /* An array is blocks, each after its count, and then a count of zero. */
 static void
-append_columns(CesBuffer *data, const AvroTable *avro, const CesEvent *event)
+append_columns(CesBuffer *data, const AvroRoute *avro, const CesEvent *event)
 {
 	int count = event->route->table->column_count;
 
@@ -96,7 +96,7 @@ append_columns(CesBuffer *data, const AvroTable *avro, const CesEvent *event)
 }
 
 static void
-append_key(CesBuffer *data, const AvroTable *avro, const CesEvent *event)
+append_key(CesBuffer *data, const AvroRoute *avro, const CesEvent *event)
 {
 	const CesTable *table = event->route->table;
 	const CesImage *subject = ces_event_subject(event);
@@ -131,7 +131,7 @@ append_transaction(CesMessage *message, const CesEvent *event)
 
 /* The row's length goes before it, in two bytes for most rows.  Any other row has to move. */
 static void
-append_row(CesBuffer *data, const AvroTable *avro, const CesEvent *event, const CesImage *image)
+append_row(CesBuffer *data, const AvroRoute *avro, const CesEvent *event, const CesImage *image)
 {
 	const Size usual_prefix = 2;
 	Size start = data->length;
@@ -155,7 +155,7 @@ append_row(CesBuffer *data, const AvroTable *avro, const CesEvent *event, const 
 static void
 encode(const CesEvent *event, CesMessage *message)
 {
-	const AvroTable *avro = event->route->format_state;
+	const AvroRoute *avro = event->route->format_state;
 	CesBuffer *data = &message->data;
 
 	ces_append_text(data, avro->head);

@@ -147,7 +147,8 @@ static void
 report_failure(CesFilter *filter, const CesTransaction *transaction)
 {
 	const CesRoute *route = filter->route;
-	CesStatus *status = IsBackgroundWorker ? ces_status_find(MyDatabaseId, CES_STREAM) : NULL;
+	CesStatus *status =
+		MyBackendType == B_BG_WORKER ? ces_status_find(MyDatabaseId, CES_STREAM) : NULL;
 	TimestampTz now = GetCurrentTimestamp();
 	CesError error = {.number = CES_ERROR_GENERIC,
 					  .task = CES_TASK_CAPTURE,

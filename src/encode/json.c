@@ -22,13 +22,13 @@
 #define NOT_FINAL "false"
 #define FINAL "true"
 
-typedef struct JsonTable
+typedef struct JsonRoute
 {
 	CesText head;		   /* up to the first of "cols" */
 	CesColumnList columns; /* each of "cols", with a comma after it */
 	CesText *key_openings; /* each of "pkkey", up to its value */
 	CesRowWriter *rows;
-} JsonTable;
+} JsonRoute;
 
 static CesText
 make_head(CesBuffer *buffer, const CesTable *table)
@@ -61,7 +61,7 @@ static void *
 prepare(const CesRoute *route)
 {
 	const CesTable *table = route->table;
-	JsonTable *json = palloc(sizeof(JsonTable));
+	JsonRoute *json = palloc(sizeof(JsonRoute));
 	CesBuffer buffer;
 
 	ces_buffer_init(&buffer);
@@ -90,7 +90,7 @@ drop_last_comma(CesBuffer *data)
 }
 
 static void
-append_key(CesBuffer *data, const JsonTable *json, const CesEvent *event)
+append_key(CesBuffer *data, const JsonRoute *json, const CesEvent *event)
 {
 	const CesTable *table = event->route->table;
 	const CesImage *subject = ces_event_subject(event);
@@ -130,7 +130,7 @@ append_transaction(CesMessage *message, const CesEvent *event)
 static void
 encode(const CesEvent *event, CesMessage *message)
 {
-	const JsonTable *json = event->route->format_state;
+	const JsonRoute *json = event->route->format_state;
 	CesBuffer *data = &message->data;
 
 	ces_append_text(data, json->head);

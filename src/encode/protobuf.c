@@ -27,12 +27,12 @@
 /* Room for a field's tag, and its number or length. */
 #define MAX_HEADING (1 + CES_MAX_VARINT_LENGTH)
 
-typedef struct ProtobufTable
+typedef struct ProtobufRoute
 {
 	CesText head; /* the fields before "columns" */
 	CesColumnList columns;
 	CesText *labels; /* each column's key in a row's map */
-} ProtobufTable;
+} ProtobufRoute;
 
 /* The protobuf-c string for one in the database's encoding. */
 static char *
@@ -85,7 +85,7 @@ static void *
 prepare(const CesRoute *route)
 {
 	const CesTable *table = route->table;
-	ProtobufTable *protobuf = palloc(sizeof(ProtobufTable));
+	ProtobufRoute *protobuf = palloc(sizeof(ProtobufRoute));
 	CesBuffer buffer;
 
 	ces_buffer_init(&buffer);
@@ -177,7 +177,7 @@ open_entry(CesBuffer *data, int field, CesText label, Size length)
 static void
 append_string_entry(CesBuffer *data, int field, const CesRoute *route, int index, Datum value)
 {
-	const ProtobufTable *protobuf = route->format_state;
+	const ProtobufRoute *protobuf = route->format_state;
 	const CesColumn *column = &route->table->columns[index];
 	bool is_binary = column->base_type == BYTEAOID;
 	char space[CES_PLAIN_VALUE_SIZE];
@@ -203,7 +203,7 @@ static void
 append_row(CesBuffer *data, int field, const CesEvent *event, const CesImage *image)
 {
 	const CesRoute *route = event->route;
-	const ProtobufTable *protobuf = route->format_state;
+	const ProtobufRoute *protobuf = route->format_state;
 
 	for (int i = 0; image && i < route->table->column_count; i++)
 	{
@@ -247,7 +247,7 @@ append_transaction(CesBuffer *data, const CesEvent *event)
 static void
 encode(const CesEvent *event, CesMessage *message)
 {
-	const ProtobufTable *protobuf = event->route->format_state;
+	const ProtobufRoute *protobuf = event->route->format_state;
 	CesBuffer *data = &message->data;
 
 	ces_append_text(data, protobuf->head);
