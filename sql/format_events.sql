@@ -71,7 +71,7 @@ SELECT (string_agg(data::json->>'data', '')::json->'eventrow'->>'current')::json
 -- The binary encodings are not text.
 SELECT sys.sp_add_object_to_event_stream_group(e, 'pen') FROM unnest('{Binary, Protobuf}'::text[]) AS e;
 INSERT INTO pen VALUES (6, true, 'x');
-SELECT count(*) FROM peeked;
+SELECT count(*) FROM pg_logical_slot_peek_changes('regress_format', NULL, NULL, 'stream_group_name', 'binary');
 SELECT e, position(row_bytes IN data) > 0
 FROM (VALUES ('Binary', '\004{}\100{"id":"6","open":"1","note":"x"}'::bytea),
              ('Protobuf', '\x5a08 0a02 6964 1202 100c')) AS v (e, row_bytes),

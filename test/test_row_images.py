@@ -24,7 +24,8 @@ def test_every_combination_of_options(db, stream, encoding):
     ]
     for table, has_key, all_columns, (old_values, old_lobs) in cases:
         db.execute(f"""
-            CREATE TABLE {table} (id int {"PRIMARY KEY" * has_key}, n int, edge text, lob text, kept text);
+            CREATE TABLE {table} (id int {"PRIMARY KEY" * has_key}, n int,
+                                  edge text, lob text, kept text);
             ALTER TABLE {table} ALTER kept SET STORAGE EXTERNAL""")
         group.add(
             table,

@@ -49,7 +49,8 @@ def test_a_renamed_column_stays_out(db, stream):
 def test_replaying_gives_the_rows_that_match(db, stream):
     condition = "n % 3 <> 0 AND (region IN ('a', 'b') OR length(big) > 5000)"
     db.execute("""
-        CREATE TABLE t (id int PRIMARY KEY, n int, region varchar(5), big text) PARTITION BY HASH (id);
+        CREATE TABLE t (id int PRIMARY KEY, n int, region varchar(5), big text)
+            PARTITION BY HASH (id);
         CREATE TABLE t0 PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0);
         CREATE TABLE t1 (gone int, big text, region varchar(5), n int, id int NOT NULL);
         ALTER TABLE t1 DROP gone;
@@ -161,7 +162,7 @@ def test_the_choice_survives_a_dump(db, new_db, stream, tmp_path):
     copy.run("pg_restore", "--exit-on-error", "--dbname", copy.name, tmp_path / "dump")
 
     restored = Stream(copy, group.broker, group.broker.new_topic(), group.group)
-    restart(restored)
+    copy.call("ces.restart_stream", group.group, f"{group.broker.address}/{restored.topic}")
     copy.execute("INSERT INTO t VALUES (1, 1), (2, 0)")
     assert [event.current for event in restored.events()] == [{"id": "2"}]
 
