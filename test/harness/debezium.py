@@ -6,7 +6,7 @@ import signal
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from .broker import TIMEOUT
 from .database import SUPERUSER, Database
@@ -101,7 +101,7 @@ class Debezium:
     name: str
 
     @classmethod
-    def prepare(cls, connect: Connect, db: Database, tables: Sequence[str]) -> "Debezium":
+    def prepare(cls, connect: Connect, db: Database, tables: Sequence[str]) -> Self:
         """From now on the tables' changes are kept for the connector, which is not yet started."""
         name = f"debezium_{uuid.uuid4().hex[:12]}"
         db.execute(
@@ -110,6 +110,12 @@ class Debezium:
         )
         db.call("pg_create_logical_replication_slot", name, "pgoutput")
         return cls(connect, db, name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
 
     def start(self, topic_prefix: str, properties: Properties | None = None) -> None:
         """Takes no snapshot unless told to. The topics, PREFIX.SCHEMA.TABLE, must exist."""
@@ -125,6 +131,7 @@ class Debezium:
             "publication.name": self.name,
             "publication.autocreate.mode": "disabled",
             "topic.prefix": topic_prefix,
+            "schema.include.list": "public",
             "snapshot.mode": "no_data",
             **(properties or {}),
         }
