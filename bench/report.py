@@ -55,7 +55,7 @@ class Report:
         times, verdict = (f"{number(ratio.value)}x", ratio.verdict()) if ratio else ("", "")
         self._tables[-1][1].append(_Row(name, f"{number(value)} {unit}", times, verdict, note))
         remarks = "; ".join(filter(None, [verdict, note]))
-        print(f"  {name:34}{number(value):>9} {unit:12}{times:>8}  {remarks}".rstrip(), flush=True)
+        print(f"  {name:46}{number(value):>9} {unit:12}{times:>8}  {remarks}".rstrip(), flush=True)
 
     def plot(self, title: str, bars: Mapping[str, float]) -> None:
         """Adds a panel to the chart."""

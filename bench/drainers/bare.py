@@ -14,6 +14,7 @@ PROPERTIES = {
     "enable.idempotence": "true",
     "partitioner": "murmur2_random",
     "socket.nagle.disable": "true",
+    "batch.size": "786432",
     "queue.buffering.max.kbytes": "65536",
 }
 

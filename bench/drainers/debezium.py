@@ -41,8 +41,10 @@ def counter(kafka: Kafka, topics: Sequence[str]) -> Callable[[], int]:
     """Counts the topics' records in one request, which is cheap enough to poll."""
     partitions = [TopicPartition(topic, number) for topic in topics for number in range(PARTITIONS)]
 
+    latest: OffsetSpec = OffsetSpec.latest()
+
     def count() -> int:
-        answers = kafka.admin.list_offsets(dict.fromkeys(partitions, OffsetSpec.latest()))
+        answers = kafka.admin.list_offsets(dict.fromkeys(partitions, latest))
         return sum(answer.result().offset for answer in answers.values())
 
     return count
