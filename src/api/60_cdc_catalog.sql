@@ -1,0 +1,211 @@
+-- What change data capture knows, and SQL Server's views of it.
+
+CREATE TABLE ces.capture_instance (
+    name text PRIMARY KEY,
+    change_table regclass NOT NULL,
+    source regclass,                -- NULL once it is dropped
+    source_schema name NOT NULL,
+    source_table name NOT NULL,
+    enable_lsn bytea NOT NULL,
+    start_lsn bytea NOT NULL,       -- the low watermark
+    supports_net_changes boolean NOT NULL,
+    role_name name,
+    index_name name,
+    filegroup_name name,
+    create_date timestamptz NOT NULL,
+    partition_switch boolean NOT NULL
+);
+CREATE INDEX capture_instance_source ON ces.capture_instance (source);
+COMMENT ON TABLE ces.capture_instance IS 'capture instances; see cdc.change_tables';
+
+CREATE TABLE ces.capture_column (
+    instance text,
+    column_name name,               -- in the change table, for life
+    source_name name,               -- in the source now; NULL once it is dropped
+    column_id integer NOT NULL,
+    ordinal integer,                -- NULL for a key column that is not captured
+    key_ordinal integer,
+    is_computed boolean NOT NULL,
+    PRIMARY KEY (instance, column_name)
+);
+COMMENT ON TABLE ces.capture_column IS 'each capture instance''s captured columns and key';
+
+-- Not dumped, because a restore numbers the columns anew.
+CREATE TABLE ces.capture_feed (
+    source oid,
+    change_table oid,
+    column_name text,
+    number smallint NOT NULL,
+    ordinal integer,
+    is_key boolean NOT NULL,
+    PRIMARY KEY (source, change_table, column_name)
+) WITH (user_catalog_table = true);
+COMMENT ON TABLE ces.capture_feed IS 'which column goes to which change table; capture reads it as of each change';
+
+CREATE TABLE ces.capture_job (
+    job_type text PRIMARY KEY,
+    job_id uuid NOT NULL,
+    maxtrans integer NOT NULL,
+    maxscans integer NOT NULL,
+    continuous boolean NOT NULL,
+    pollinginterval bigint NOT NULL,
+    retention bigint NOT NULL,
+    threshold bigint NOT NULL,
+    is_started boolean NOT NULL     -- for cleanup: a run has been asked for and has yet to begin
+);
+COMMENT ON TABLE ces.capture_job IS 'the settings of capture and cleanup; see sys.sp_cdc_help_jobs';
+
+-- src/cdc/capture.c builds the rows of these two, by position.
+CREATE TABLE ces.capture_ddl (
+    instance text,
+    ddl_lsn bytea,
+    seqval bytea,
+    ddl_time timestamptz NOT NULL,
+    required_column_update boolean NOT NULL,
+    ddl_command text NOT NULL,
+    PRIMARY KEY (instance, ddl_lsn, seqval)
+);
+COMMENT ON TABLE ces.capture_ddl IS 'see cdc.ddl_history';
+
+CREATE TABLE cdc.lsn_time_mapping (
+    start_lsn bytea PRIMARY KEY,
+    tran_begin_time timestamptz NOT NULL,
+    tran_end_time timestamptz NOT NULL,
+    tran_id bytea NOT NULL,
+    tran_begin_lsn bytea NOT NULL
+);
+CREATE INDEX lsn_time_mapping_time ON cdc.lsn_time_mapping (tran_end_time);
+COMMENT ON TABLE cdc.lsn_time_mapping IS 'the commit LSN and time of each captured transaction; tran_id is \x00 where nothing changed';
+
+SELECT pg_extension_config_dump('ces.capture_instance', '');
+SELECT pg_extension_config_dump('ces.capture_column', '');
+SELECT pg_extension_config_dump('ces.capture_job', '');
+SELECT pg_extension_config_dump('ces.capture_ddl', '');
+SELECT pg_extension_config_dump('cdc.lsn_time_mapping', '');
+
+CREATE VIEW cdc.change_tables AS
+SELECT change_table::oid AS object_id, 0 AS version, source::oid AS source_object_id, name AS capture_instance,
+       start_lsn, NULL::bytea AS end_lsn, supports_net_changes::integer,
+       CASE WHEN source IS NULL THEN 1 END AS has_drop_pending, role_name::text, index_name::text,
+       filegroup_name::text, create_date, partition_switch::integer
+FROM ces.capture_instance;
+COMMENT ON VIEW cdc.change_tables IS 'one row for each capture instance';
+
+CREATE VIEW cdc.captured_columns AS
+SELECT i.change_table::oid AS object_id, c.column_name::text, c.column_id, format_type(a.atttypid, NULL) AS column_type,
+       c.ordinal AS column_ordinal, c.is_computed::integer, NULL::text AS masking_function
+FROM ces.capture_instance AS i JOIN ces.capture_column AS c ON c.instance = i.name
+LEFT JOIN pg_attribute AS a ON a.attrelid = i.change_table AND a.attname = c.column_name
+WHERE c.ordinal IS NOT NULL;
+COMMENT ON VIEW cdc.captured_columns IS 'the columns that each change table captures';
+
+CREATE VIEW cdc.index_columns AS
+SELECT i.change_table::oid AS object_id, c.column_name::text, c.key_ordinal::smallint AS index_ordinal, c.column_id
+FROM ces.capture_instance AS i JOIN ces.capture_column AS c ON c.instance = i.name
+WHERE c.key_ordinal IS NOT NULL;
+COMMENT ON VIEW cdc.index_columns IS 'the columns that identify a row, for each change table';
+
+-- Capture may reach a statement after its instance has given way to another of the same name.
+CREATE VIEW cdc.ddl_history AS
+SELECT i.source::oid AS source_object_id, i.change_table::oid AS object_id, d.required_column_update::integer,
+       d.ddl_command, d.ddl_lsn, d.ddl_time
+FROM ces.capture_instance AS i JOIN ces.capture_ddl AS d ON d.instance = i.name AND d.seqval > i.enable_lsn
+ORDER BY d.ddl_lsn, d.seqval;
+COMMENT ON VIEW cdc.ddl_history IS 'the DDL that has run on captured tables';
+
+CREATE VIEW cdc.cdc_jobs AS
+SELECT job_type, maxtrans, maxscans, continuous::integer, pollinginterval, retention, threshold FROM ces.capture_job;
+COMMENT ON VIEW cdc.cdc_jobs IS 'the settings of the capture and cleanup jobs';
+
+GRANT SELECT ON ces.capture_instance, ces.capture_column, ces.capture_job, ces.capture_ddl TO pg_database_owner;
+GRANT SELECT ON cdc.lsn_time_mapping, cdc.change_tables, cdc.captured_columns, cdc.index_columns, cdc.ddl_history,
+                cdc.cdc_jobs TO pg_database_owner WITH GRANT OPTION;
+
+CREATE FUNCTION ces_internal.require_cdc(number integer DEFAULT 22901) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF NOT ces_internal.is_enabled('cdc') THEN
+        PERFORM ces_internal.fail('object_not_in_prerequisite_state', number,
+                                  'change data capture is not enabled in this database', 'Call sys.sp_cdc_enable_db().');
+    END IF;
+END $$;
+
+-- All NULL if there is no such instance, or if that is no name.
+CREATE FUNCTION ces_internal.find_instance(wanted text) RETURNS ces.capture_instance
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    i ces.capture_instance;
+BEGIN
+    SELECT * INTO i FROM ces.capture_instance WHERE name = wanted;
+    IF NOT FOUND THEN
+        SELECT * INTO i FROM ces.capture_instance
+        WHERE name = (SELECT ces_internal.choose((ces_internal.split_names(wanted, ''))[1], array_agg(c.name), 'capture instance')
+                      FROM ces.capture_instance AS c);
+    END IF;
+    RETURN i;
+END $$;
+
+-- NULL if the instance captures no such column.
+CREATE FUNCTION ces_internal.find_captured_column(instance_name text, wanted text) RETURNS ces.capture_column STABLE
+RETURN (SELECT c FROM ces.capture_column AS c
+        WHERE c.instance = instance_name
+          AND c.column_name = (SELECT ces_internal.choose(wanted::name, array_agg(o.column_name::text), 'column')
+                               FROM ces.capture_column AS o WHERE o.instance = instance_name AND o.ordinal IS NOT NULL));
+
+CREATE FUNCTION ces_internal.owns_database(role oid) RETURNS boolean STABLE
+RETURN pg_has_role(role, 'pg_database_owner', 'USAGE');
+
+-- Change data has rows that are gone, which no policy was written for: whoever is subject to the
+-- source's row-level security gets none of it.
+CREATE FUNCTION ces_internal.sees_every_row(role oid, relid regclass) RETURNS boolean STABLE
+RETURN (SELECT NOT c.relrowsecurity OR r.rolsuper OR r.rolbypassrls
+               OR NOT c.relforcerowsecurity AND pg_has_role(role, c.relowner, 'USAGE')
+        FROM pg_class AS c, pg_roles AS r WHERE c.oid = relid AND r.oid = role);
+
+-- A column that has been dropped takes the right to the whole table.
+CREATE FUNCTION ces_internal.may_select_source(role oid, i ces.capture_instance) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF i.source IS NULL THEN
+        RETURN has_table_privilege(role, i.change_table, 'SELECT')
+               AND (ces_internal.owns_database(role) OR ces_internal.sees_every_row(role, i.change_table));
+    END IF;
+    RETURN has_schema_privilege(role, (SELECT relnamespace FROM pg_class WHERE oid = i.source), 'USAGE')
+           AND ces_internal.sees_every_row(role, i.source)
+           AND (has_table_privilege(role, i.source, 'SELECT')
+                OR (SELECT bool_and(has_column_privilege(role, i.source, c.source_name, 'SELECT') IS TRUE)
+                    FROM ces.capture_column AS c WHERE c.instance = i.name AND c.ordinal IS NOT NULL));
+END $$;
+
+-- Whether the caller of the public routine may read the instance.
+CREATE FUNCTION ces_internal.may_read(i ces.capture_instance) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    reader oid := ces_internal.caller();
+BEGIN
+    IF i.role_name IS NOT NULL AND NOT ces_internal.owns_database(reader)
+       AND NOT EXISTS (SELECT FROM pg_roles WHERE rolname = i.role_name AND pg_has_role(reader, oid, 'USAGE')) THEN
+        RETURN false;
+    END IF;
+    RETURN i.name IS NOT NULL AND ces_internal.may_select_source(reader, i) IS TRUE;
+END $$;
+
+-- The numbers are SQL Server's for an instance that is unknown, and for one that is forbidden.
+CREATE FUNCTION ces_internal.require_readable(wanted text, unknown integer, forbidden integer)
+RETURNS ces.capture_instance LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    i ces.capture_instance := ces_internal.find_instance(wanted);
+BEGIN
+    IF i.name IS NULL THEN
+        PERFORM ces_internal.require_cdc();
+        PERFORM ces_internal.fail('undefined_object', unknown, format('capture instance "%s" does not exist', wanted),
+                                  'sys.sp_cdc_help_change_data_capture() lists the instances.');
+    ELSIF NOT ces_internal.may_read(i) THEN
+        PERFORM ces_internal.fail('insufficient_privilege', forbidden,
+                                  format('permission denied for capture instance "%s"', i.name),
+                                  'A reader needs SELECT on every captured column of the source table, and the gating role '
+                                  'if there is one, and must not be subject to the table''s row-level security.');
+    END IF;
+    RETURN i;
+END $$;
+

@@ -1,0 +1,113 @@
+-- LSNs, times and masks.
+
+CREATE FUNCTION sys.fn_cdc_increment_lsn(lsn_value bytea) RETURNS bytea
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'ces_sql_increment_lsn';
+COMMENT ON FUNCTION sys.fn_cdc_increment_lsn IS 'the next LSN';
+
+CREATE FUNCTION sys.fn_cdc_decrement_lsn(lsn_value bytea) RETURNS bytea
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'ces_sql_decrement_lsn';
+COMMENT ON FUNCTION sys.fn_cdc_decrement_lsn IS 'the previous LSN';
+
+CREATE FUNCTION ces_internal.lsn_literal(lsn bytea) RETURNS text IMMUTABLE
+RETURN coalesce('\x' || encode(lsn, 'hex'), 'NULL');
+
+-- Above every commit so far, and below every one to come.
+CREATE FUNCTION ces_internal.cdc_present_lsn() RETURNS bytea STABLE
+RETURN ces_internal.full_lsn('cdc', ces_internal.wal_end() - 1);
+
+CREATE FUNCTION ces_internal.cdc_latest() RETURNS cdc.lsn_time_mapping
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT m FROM cdc.lsn_time_mapping AS m ORDER BY m.start_lsn DESC LIMIT 1);
+END $$;
+
+CREATE FUNCTION ces_internal.fn_cdc_get_max_lsn() RETURNS bytea
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM ces_internal.require_cdc(208);
+    RETURN (ces_internal.cdc_latest()).start_lsn;
+END $$;
+CALL ces_internal.publish('ces_internal.fn_cdc_get_max_lsn', 'sys', 'by_anyone',
+    'how far capture has got: all changes up to this LSN are in the change tables');
+
+CREATE FUNCTION ces_internal.fn_cdc_get_min_lsn(capture_instance text) RETURNS bytea
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    i ces.capture_instance := ces_internal.find_instance(capture_instance);
+BEGIN
+    RETURN CASE WHEN ces_internal.may_read(i) THEN i.start_lsn ELSE ces_internal.make_lsn(0, '0/0') END;
+END $$;
+CALL ces_internal.publish('ces_internal.fn_cdc_get_min_lsn', 'sys', 'by_anyone',
+    'the lowest LSN that a capture instance can be read from; zeroes if it is unknown or forbidden');
+
+-- Consumers call this for every row, so it is spared the work of a published routine.
+CREATE FUNCTION sys.fn_cdc_map_lsn_to_time(lsn_value bytea) RETURNS timestamptz
+STABLE STRICT PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+RETURN coalesce((SELECT m.tran_end_time FROM cdc.lsn_time_mapping AS m WHERE m.start_lsn = lsn_value),
+                (SELECT min(i.create_date) FROM ces.capture_instance AS i WHERE i.enable_lsn = lsn_value));
+COMMENT ON FUNCTION sys.fn_cdc_map_lsn_to_time IS 'the time of the commit with this LSN';
+
+CREATE FUNCTION ces_internal.fn_cdc_map_time_to_lsn(relational_operator text, tracking_time timestamptz) RETURNS bytea
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    operator text := ces_internal.keyword(relational_operator, 'relational_operator',
+                                          'largest less than', 'largest less than or equal',
+                                          'smallest greater than', 'smallest greater than or equal');
+    margin interval := CASE WHEN operator LIKE '%equal' THEN '0' ELSE '1 microsecond' END;
+BEGIN
+    IF operator LIKE 'largest%' THEN
+        RETURN (SELECT start_lsn FROM cdc.lsn_time_mapping WHERE tran_end_time <= tracking_time - margin
+                ORDER BY tran_end_time DESC LIMIT 1);
+    END IF;
+    RETURN (SELECT start_lsn FROM cdc.lsn_time_mapping WHERE tran_end_time >= tracking_time + margin
+            ORDER BY tran_end_time LIMIT 1);
+END $$;
+CALL ces_internal.publish('ces_internal.fn_cdc_map_time_to_lsn', 'sys', 'by_anyone',
+    'the LSN of the commit nearest to a time, on the side that the operator names');
+
+CREATE FUNCTION sys.fn_cdc_is_bit_set("position" integer, update_mask bytea) RETURNS integer IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN $1 BETWEEN 1 AND 8 * length($2) THEN get_byte($2, length($2) - 1 - ($1 - 1) / 8) >> (($1 - 1) % 8) & 1
+            WHEN $1 IS NOT NULL AND $2 IS NOT NULL THEN 0
+       END;
+COMMENT ON FUNCTION sys.fn_cdc_is_bit_set IS '1 if the mask has the bit of the captured column with this ordinal, else 0';
+
+CREATE FUNCTION ces_internal.fn_cdc_get_column_ordinal(capture_instance text, column_name text) RETURNS integer
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    i ces.capture_instance := ces_internal.find_instance(capture_instance);
+BEGIN
+    RETURN CASE WHEN ces_internal.may_read(i)
+                THEN (ces_internal.find_captured_column(i.name, (ces_internal.split_names(column_name, ''))[1])).ordinal END;
+END $$;
+CALL ces_internal.publish('ces_internal.fn_cdc_get_column_ordinal', 'sys', 'by_anyone',
+    'a column''s position among those that an instance captures, from 1');
+
+CREATE FUNCTION sys.fn_cdc_has_column_changed(capture_instance text, column_name text, update_mask bytea)
+RETURNS integer STABLE
+RETURN sys.fn_cdc_is_bit_set(sys.fn_cdc_get_column_ordinal(capture_instance, column_name), update_mask);
+COMMENT ON FUNCTION sys.fn_cdc_has_column_changed IS '1 if the mask has the bit of this column, else 0';
+
+CREATE FUNCTION ces_internal.smaller_lsn(bytea, bytea) RETURNS bytea IMMUTABLE STRICT PARALLEL SAFE RETURN least($1, $2);
+CREATE FUNCTION ces_internal.larger_lsn(bytea, bytea) RETURNS bytea IMMUTABLE STRICT PARALLEL SAFE RETURN greatest($1, $2);
+
+-- PostgreSQL has min and max for bytea from 18 on.  Before that we lend it ours.  They go when the
+-- extension does but are not its members, or pg_upgrade would try to create them again on 18.
+CREATE FUNCTION ces_internal.lend_lsn_aggregates(in_script boolean DEFAULT false) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    a record;
+BEGIN
+    FOR a IN SELECT format('pg_catalog.%s(bytea)', name) AS signature, step, operator
+             FROM (VALUES ('min', 'smaller_lsn', '<'), ('max', 'larger_lsn', '>')) AS v (name, step, operator) LOOP
+        CONTINUE WHEN to_regprocedure(a.signature) IS NOT NULL;
+        EXECUTE format('CREATE AGGREGATE %s (STYPE = bytea, SFUNC = ces_internal.%2$I, COMBINEFUNC = ces_internal.%2$I, '
+                       'SORTOP = %s, PARALLEL = SAFE)', a.signature, a.step, a.operator);
+        EXECUTE format('COMMENT ON AGGREGATE %s IS %L', a.signature, 'lent by ces, for LSNs');
+        IF in_script THEN
+            EXECUTE format('ALTER EXTENSION ces DROP AGGREGATE %s', a.signature);
+        END IF;
+        EXECUTE format('ALTER ROUTINE %s DEPENDS ON EXTENSION ces', a.signature);
+    END LOOP;
+END $$;
+SELECT ces_internal.lend_lsn_aggregates(in_script => true);
+

@@ -1,0 +1,132 @@
+-- The objects of a capture instance: its change table and its query functions.
+
+CREATE FUNCTION cdc.read_all_changes(capture_instance text, from_lsn bytea, to_lsn bytea, row_filter_option text)
+RETURNS SETOF record LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'ces_sql_read_all_changes';
+COMMENT ON FUNCTION cdc.read_all_changes IS 'implements cdc.fn_cdc_get_all_changes_<instance>';
+
+CREATE FUNCTION cdc.read_net_changes(capture_instance text, from_lsn bytea, to_lsn bytea, row_filter_option text,
+                                     key_columns name[])
+RETURNS SETOF record LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'ces_sql_read_net_changes';
+COMMENT ON FUNCTION cdc.read_net_changes IS 'implements cdc.fn_cdc_get_net_changes_<instance>';
+
+-- What the parser makes of a name that is not quoted.
+CREATE FUNCTION ces_internal.unquoted(spelling text) RETURNS name IMMUTABLE RETURN lower(spelling COLLATE "C")::name;
+
+CREATE FUNCTION ces_internal.change_table_name(instance text) RETURNS name IMMUTABLE
+RETURN ces_internal.unquoted(instance || '_CT');
+
+-- "kind" is 'all' or 'net'.
+CREATE FUNCTION ces_internal.query_function_name(instance text, kind text) RETURNS name IMMUTABLE
+RETURN ces_internal.unquoted('fn_cdc_get_' || kind || '_changes_' || instance);
+
+-- A column's type with domains resolved, since their constraints need not hold for old values.
+CREATE FUNCTION ces_internal.stored_type(a pg_attribute, OUT type oid, OUT typmod integer) STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE chain (type, typmod, depth) AS (
+        SELECT (a).atttypid, (a).atttypmod, 0
+        UNION ALL
+        SELECT t.typbasetype, t.typtypmod, depth + 1 FROM chain JOIN pg_type AS t ON t.oid = chain.type AND t.typtype = 'd')
+    SELECT type, typmod FROM chain ORDER BY depth DESC LIMIT 1;
+END;
+
+CREATE FUNCTION ces_internal.stored_type_clause(a pg_attribute) RETURNS text STABLE
+RETURN (SELECT concat(format_type(t.type, t.typmod), ' COLLATE ' || nullif((a).attcollation, 0)::regcollation::text)
+        FROM ces_internal.stored_type(a) AS t);
+
+-- An instance's captured columns as its change table has them, in order.
+CREATE FUNCTION ces_internal.stored_columns(i ces.capture_instance)
+RETURNS TABLE (name name, type text, ordinal integer) STABLE
+BEGIN ATOMIC
+    SELECT a.attname, format_type(a.atttypid, a.atttypmod), c.ordinal
+    FROM ces.capture_column AS c JOIN pg_attribute AS a ON a.attrelid = (i).change_table AND a.attname = c.column_name
+    WHERE c.instance = (i).name AND c.ordinal IS NOT NULL ORDER BY c.ordinal;
+END;
+
+CREATE FUNCTION ces_internal.key_columns(instance_name text) RETURNS name[] STABLE
+RETURN ARRAY(SELECT column_name FROM ces.capture_column WHERE instance = instance_name AND key_ordinal IS NOT NULL
+             ORDER BY key_ordinal);
+
+-- The table belongs to a superuser, so nobody else can attach code to it.  The policy sleeps until
+-- the source has row-level security.
+CREATE FUNCTION ces_internal.create_change_table(i ces.capture_instance) RETURNS regclass
+LANGUAGE plpgsql SET default_tablespace = '' AS $$
+DECLARE
+    target text := format('cdc.%I', ces_internal.change_table_name(i.name));
+    key_name text := lower(i.name || '_CT_clustered_idx' COLLATE "C");
+    tablespace text := 'TABLESPACE ' || quote_ident(i.filegroup_name);
+BEGIN
+    EXECUTE format('CREATE TABLE %s (__$start_lsn bytea, __$end_lsn bytea, __$seqval bytea, __$operation integer, '
+                   '__$update_mask bytea, %s, __$command_id integer, '
+                   '%s PRIMARY KEY (__$start_lsn, __$command_id, __$seqval, __$operation) %s) USING heap %s',
+                   target,
+                   (SELECT string_agg(format('%I %s', c.column_name, ces_internal.stored_type_clause(a)), ', ' ORDER BY c.ordinal)
+                    FROM ces.capture_column AS c JOIN pg_attribute AS a ON a.attrelid = i.source AND a.attname = c.source_name
+                    WHERE c.instance = i.name AND c.ordinal IS NOT NULL),
+                   CASE WHEN key_name = key_name::name::text THEN format('CONSTRAINT %I', key_name) END,
+                   'USING INDEX ' || tablespace, tablespace);
+    EXECUTE format('COMMENT ON TABLE %s IS %L', target, format('the changes of capture instance "%s"', i.name));
+    EXECUTE format('CREATE POLICY readers ON %s FOR SELECT USING ((SELECT sys.fn_cdc_get_min_lsn(%L)) > %L)',
+                   target, i.name, ces_internal.make_lsn(0, '0/0'));
+
+    IF pg_has_role((SELECT datdba FROM pg_database WHERE datname = current_database()),
+                   (SELECT relowner FROM pg_class WHERE oid = i.source), 'USAGE') THEN
+        EXECUTE format('GRANT SELECT ON %s TO pg_database_owner WITH GRANT OPTION', target);
+    END IF;
+    RETURN target;
+END $$;
+
+CREATE FUNCTION ces_internal.follow_row_security(i ces.capture_instance, may_relax boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    wanted boolean := (SELECT relrowsecurity FROM pg_class WHERE oid = i.source);
+BEGIN
+    IF wanted <> (SELECT relrowsecurity FROM pg_class WHERE oid = i.change_table) AND (wanted OR may_relax) THEN
+        EXECUTE format('ALTER TABLE %s %s ROW LEVEL SECURITY', i.change_table, CASE WHEN wanted THEN 'ENABLE' ELSE 'DISABLE' END);
+    END IF;
+END $$;
+
+CREATE FUNCTION ces_internal.query_function(instance text, kind text) RETURNS text IMMUTABLE
+RETURN 'cdc.' || quote_ident(ces_internal.query_function_name(instance, kind)) || '(bytea, bytea, text)';
+
+CREATE FUNCTION ces_internal.query_kinds(i ces.capture_instance) RETURNS SETOF text IMMUTABLE
+BEGIN ATOMIC
+    SELECT 'all' UNION ALL SELECT 'net' WHERE (i).supports_net_changes;
+END;
+
+-- They are plain SQL, which the planner inlines and pg_dump carries to any server that has ces.
+CREATE FUNCTION ces_internal.define_query_functions(i ces.capture_instance) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    captured text := (SELECT string_agg(format(', %I %s', name, type), '' ORDER BY ordinal) FROM ces_internal.stored_columns(i));
+    kind text;
+BEGIN
+    FOR kind IN SELECT ces_internal.query_kinds(i) LOOP
+        EXECUTE format('CREATE OR REPLACE FUNCTION cdc.%I(from_lsn bytea, to_lsn bytea, row_filter_option text) '
+                       'RETURNS TABLE (%s) STABLE BEGIN ATOMIC SELECT * FROM cdc.read_%s_changes(%L, $1, $2, $3%s) AS c (%2$s); END',
+                       ces_internal.query_function_name(i.name, kind),
+                       concat('__$start_lsn bytea, ', CASE kind WHEN 'all' THEN '__$seqval bytea, ' END,
+                              '__$operation integer, __$update_mask bytea', captured),
+                       kind, i.name, CASE kind WHEN 'net' THEN format(', %L', ces_internal.key_columns(i.name)) END);
+        EXECUTE format('COMMENT ON FUNCTION %s IS %L', ces_internal.query_function(i.name, kind),
+                       format('%s changes of capture instance "%s" between two LSNs, both included', kind, i.name));
+    END LOOP;
+END $$;
+
+CREATE FUNCTION ces_internal.drop_query_functions(i ces.capture_instance) RETURNS void
+LANGUAGE plpgsql SET client_min_messages = warning AS $$
+BEGIN
+    EXECUTE 'DROP FUNCTION IF EXISTS '
+            || (SELECT string_agg(ces_internal.query_function(i.name, kind), ', ') FROM ces_internal.query_kinds(i) AS kind);
+END $$;
+
+-- Tells capture where the instance's columns are.  The caller keeps writers out, and has the table
+-- invalidated.  A dropped column keeps its place in the mask.
+CREATE FUNCTION ces_internal.connect_feed(i ces.capture_instance) RETURNS void
+BEGIN ATOMIC
+    DELETE FROM ces.capture_feed WHERE source = (i).source AND change_table = (i).change_table;
+    INSERT INTO ces.capture_feed
+    SELECT (i).source, (i).change_table, c.column_name, coalesce(a.attnum, 0), c.ordinal, c.key_ordinal IS NOT NULL
+    FROM ces.capture_column AS c LEFT JOIN pg_attribute AS a ON a.attrelid = (i).source AND a.attname = c.source_name
+    WHERE c.instance = (i).name;
+END;
+

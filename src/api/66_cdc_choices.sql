@@ -1,0 +1,231 @@
+-- Checks the arguments of sp_cdc_enable_table, and says what they come to.
+
+CREATE FUNCTION ces_internal.source_name_part(input text, parameter text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF coalesce(btrim(input), '') = '' THEN
+        PERFORM ces_internal.fail('invalid_parameter_value', 22963, format('%s is NULL or empty', parameter),
+                                  'Give both source_schema and source_name.');
+    END IF;
+    RETURN ces_internal.clean_name(input, parameter);
+END $$;
+
+CREATE FUNCTION ces_internal.find_source(source_schema text, source_name text, missing_ok boolean DEFAULT false)
+RETURNS regclass LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    schema_name text := ces_internal.source_name_part(source_schema, 'source_schema');
+    table_name text := ces_internal.source_name_part(source_name, 'source_name');
+    source regclass := ces_internal.find_relation(ARRAY[ces_internal.find_schema(schema_name)], table_name);
+BEGIN
+    IF source IS NULL AND NOT missing_ok THEN
+        PERFORM ces_internal.fail('undefined_table', 22931, format('table "%s.%s" does not exist', schema_name, table_name),
+                                  CASE WHEN ces_internal.fold(schema_name) = 'dbo'
+                                       THEN 'PostgreSQL''s default schema is public, not dbo.'
+                                       ELSE 'Give the schema in source_schema, and the table alone in source_name.' END);
+    END IF;
+    RETURN source;
+END $$;
+
+-- The instances of a table, and those left by a dropped table of that name.
+CREATE FUNCTION ces_internal.instances_of(schema_name text, table_name text) RETURNS SETOF ces.capture_instance
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    relid regclass := ces_internal.find_source(schema_name, table_name, missing_ok => true);
+BEGIN
+    RETURN QUERY
+    SELECT * FROM ces.capture_instance AS i
+    WHERE i.source = relid
+       OR i.source IS NULL
+          AND ces_internal.fold(i.source_schema) = ces_internal.fold(ces_internal.clean_name(schema_name, 'source_schema'))
+          AND ces_internal.fold(i.source_table) = ces_internal.fold(ces_internal.clean_name(table_name, 'source_name'))
+    ORDER BY i.create_date;
+
+    IF NOT FOUND THEN
+        PERFORM ces_internal.fail('undefined_object', 22985,
+                                  format('table %s has no capture instance', ces_internal.find_source(schema_name, table_name)),
+                                  'sys.sp_cdc_help_change_data_capture() lists the instances.');
+    END IF;
+END $$;
+
+CREATE FUNCTION ces_internal.check_capturable(relid regclass) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF (SELECT relnamespace FROM pg_class WHERE oid = relid) = 'cdc'::regnamespace THEN
+        PERFORM ces_internal.fail('wrong_object_type', 22974, format('cannot capture %s, which is in schema cdc', relid),
+                                  'Changes to change tables and their metadata cannot be captured.');
+    END IF;
+    PERFORM ces_internal.check_trackable(relid), ces_internal.require_table_owner(relid);
+    IF (SELECT count(*) FROM ces.capture_instance WHERE source = relid) >= 2 THEN
+        PERFORM ces_internal.fail('program_limit_exceeded', 22962, format('table %s already has two capture instances', relid),
+                                  'Disable one with sys.sp_cdc_disable_table().');
+    END IF;
+END $$;
+
+-- The name of a query function leaves the least room, so that is where two instances first collide.
+CREATE FUNCTION ces_internal.choose_instance_name(input text, i ces.capture_instance) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    chosen text := CASE WHEN input IS NULL THEN i.source_schema || '_' || i.source_table
+                        ELSE (ces_internal.split_names(input, ''))[1] END;
+    rival text := (SELECT o.name FROM ces.capture_instance AS o
+                   WHERE ces_internal.query_function_name(o.name, 'all') = ces_internal.query_function_name(chosen, 'all')
+                      OR ces_internal.fold(o.name) = ces_internal.fold(chosen) LIMIT 1);
+BEGIN
+    IF chosen IS NULL OR ces_internal.fold(chosen) = 'all' THEN
+        PERFORM ces_internal.fail('invalid_name', 22932, format('"%s" is not a valid capture instance name', input),
+                                  'Give a name other than "all": bare, "quoted" or [bracketed].');
+    ELSIF length(chosen) > 100 THEN
+        PERFORM ces_internal.fail('name_too_long', 22927, format('capture instance name "%s" is too long', chosen),
+                                  'Give a capture_instance of at most 100 characters.');
+    ELSIF ces_internal.fold(rival) = ces_internal.fold(chosen) THEN
+        PERFORM ces_internal.fail('duplicate_object', 22926, format('capture instance "%s" already exists', rival),
+                                  'Give another name in capture_instance, or disable that instance first.');
+    ELSIF rival IS NOT NULL THEN
+        PERFORM ces_internal.fail('duplicate_object', 22926,
+                                  format('capture instance "%s" would collide with "%s"', chosen, rival),
+                                  'PostgreSQL cuts the names of their functions short. Make the names differ in their first 40 bytes.');
+    END IF;
+    RETURN chosen;
+END $$;
+
+CREATE FUNCTION ces_internal.index_key(x pg_index) RETURNS smallint[] IMMUTABLE
+RETURN ((x).indkey::smallint[])[0:(x).indnkeyatts - 1];
+
+-- Why the index cannot identify a row, with SQL Server's number for that; NULL if it can.
+CREATE FUNCTION ces_internal.key_flaw(x pg_index, OUT flaw text, OUT number integer) STABLE
+BEGIN ATOMIC
+    SELECT f.flaw, f.number
+    FROM (SELECT bool_and(a.attnotnull) AS are_not_null,
+                 bool_and(a.attcollation = (x).indcollation[k.place - 1] OR c.collisdeterministic) AS collate_alike
+          FROM unnest(ces_internal.index_key(x)) WITH ORDINALITY AS k (number, place)
+          JOIN pg_attribute AS a ON a.attrelid = (x).indrelid AND a.attnum = k.number
+          LEFT JOIN pg_collation AS c ON c.oid = a.attcollation) AS columns,
+    LATERAL (VALUES (NOT (x).indisunique, 'is not unique', 22929),
+                    (NOT (x).indimmediate, 'is deferrable', 22929),
+                    ((x).indpred IS NOT NULL, 'is partial', 22929),
+                    ((x).indexprs IS NOT NULL, 'has an expression', 22929),
+                    ((x).indisexclusion, 'is an exclusion constraint', 22929),
+                    (NOT collate_alike, 'has another collation than its column', 22929),
+                    (NOT (x).indisvalid, 'is not valid', 22980),
+                    (NOT are_not_null, 'has a nullable column', 22838)) AS f (applies, flaw, number)
+    WHERE f.applies LIMIT 1;
+END;
+
+-- The index that identifies a row; all NULL if none was named and the primary key will not do.
+CREATE FUNCTION ces_internal.choose_key(source regclass, index_name text) RETURNS pg_index
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    x pg_index;
+BEGIN
+    IF index_name IS NULL THEN
+        RETURN (SELECT p FROM pg_index AS p WHERE indrelid = source AND indisprimary AND (ces_internal.key_flaw(p)).flaw IS NULL);
+    END IF;
+
+    SELECT * INTO x FROM pg_index
+    WHERE indrelid = source
+      AND indexrelid = ces_internal.find_relation(ARRAY(SELECT relnamespace FROM pg_class WHERE oid = source),
+                                                  ces_internal.clean_name(index_name, 'index_name'));
+    IF NOT FOUND THEN
+        PERFORM ces_internal.fail('undefined_object', 22928, format('table %s has no index "%s"', source, index_name),
+                                  'Leave index_name out to use the primary key.');
+    END IF;
+    PERFORM ces_internal.fail('wrong_object_type', f.number, format('index %s %s', x.indexrelid::regclass, f.flaw),
+                              'index_name must be a plain unique index on columns that are NOT NULL.')
+    FROM ces_internal.key_flaw(x) AS f WHERE f.flaw IS NOT NULL;
+    RETURN x;
+END $$;
+
+-- The numbers of the columns to capture, in the table's order.  A virtual one is not in the log.
+CREATE FUNCTION ces_internal.choose_columns(source regclass, column_list text) RETURNS smallint[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names text[] := ces_internal.split_names(column_list, ',');
+BEGIN
+    IF names IS NULL AND btrim(column_list) <> '' THEN
+        PERFORM ces_internal.fail('invalid_parameter_value', 22965, 'captured_column_list has an empty name or an unclosed quote',
+                                  'Separate the names with commas; each may be bare, "quoted" or [bracketed].');
+    END IF;
+    PERFORM ces_internal.fail('undefined_column', 22930, format('table %s has no stored column "%s"', source, wanted),
+                              'Check captured_column_list.')
+    FROM unnest(names) AS wanted
+    WHERE NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = source AND attgenerated <> 'v'
+                                                 AND attname = (SELECT ces_internal.find_column(source, wanted)));
+
+    RETURN ARRAY(SELECT attnum FROM pg_attribute
+                 WHERE attrelid = source AND attnum > 0 AND NOT attisdropped AND attgenerated <> 'v'
+                   AND (names IS NULL OR attname IN (SELECT ces_internal.find_column(source, wanted) FROM unnest(names) AS wanted))
+                 ORDER BY attnum);
+END $$;
+
+-- A change row has six more columns, and some 80 more bytes besides its two bitmaps, to fit in a page.
+CREATE FUNCTION ces_internal.check_columns(i ces.capture_instance, captured smallint[], key smallint[]) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    fixed_width integer := (SELECT sum(greatest(attlen, 0)) FROM pg_attribute WHERE attrelid = i.source AND attnum = ANY (captured));
+BEGIN
+    IF cardinality(captured) NOT BETWEEN 1 AND 1594
+       OR fixed_width + cardinality(captured) / 4 + 80 > current_setting('block_size')::integer - 32 THEN
+        PERFORM ces_internal.fail('too_many_columns', 22925,
+                                  format('a change table cannot hold these %s columns of %s', cardinality(captured), i.source),
+                                  'It needs at least one, and a row must fit in a page. Name fewer in captured_column_list.');
+    END IF;
+
+    PERFORM ces_internal.fail('duplicate_column', 22975, format('column "%s" has the name of a change table''s own', attname),
+                              'Rename it, or leave it out of captured_column_list.')
+    FROM pg_attribute WHERE attrelid = i.source AND attnum = ANY (captured)
+      AND attname IN ('__$start_lsn', '__$end_lsn', '__$seqval', '__$operation', '__$update_mask', '__$command_id');
+
+    IF i.supports_net_changes AND key IS NULL THEN
+        PERFORM ces_internal.fail('invalid_parameter_value', 22939, format('net changes need a key, and table %s has none', i.source),
+                                  'Add a primary key that is not deferrable, name a unique index in index_name, '
+                                  'or pass supports_net_changes => 0.');
+    END IF;
+    PERFORM ces_internal.fail('invalid_parameter_value', 22943, format('net changes need key column "%s" to be captured', attname),
+                              'Add it to captured_column_list, or pass supports_net_changes => 0.')
+    FROM pg_attribute WHERE i.supports_net_changes AND attrelid = i.source AND attnum = ANY (key) AND attnum <> ALL (captured);
+END $$;
+
+-- NULL for the database's default tablespace, which SQL Server calls PRIMARY.
+CREATE FUNCTION ces_internal.choose_tablespace(filegroup_name text) RETURNS name
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    wanted text := ces_internal.clean_name(coalesce(filegroup_name, 'PRIMARY'), 'filegroup_name');
+    chosen name := (SELECT ces_internal.choose(wanted, array_agg(spcname::text), 'tablespace') FROM pg_tablespace);
+BEGIN
+    IF ces_internal.fold(wanted) = 'primary'
+       OR chosen = (SELECT spcname FROM pg_tablespace AS t JOIN pg_database AS d ON d.dattablespace = t.oid
+                    WHERE d.datname = current_database()) THEN
+        RETURN NULL;
+    ELSIF chosen IS NULL THEN
+        PERFORM ces_internal.fail('undefined_object', 22973, format('tablespace "%s" does not exist', wanted),
+                                  'filegroup_name is a tablespace, or PRIMARY for the database''s default one.');
+    ELSIF NOT has_tablespace_privilege(ces_internal.caller(), chosen, 'CREATE') THEN
+        PERFORM ces_internal.fail('insufficient_privilege', NULL, format('permission denied for tablespace %s', chosen),
+                                  'You need the CREATE privilege on it.');
+    END IF;
+    RETURN chosen;
+END $$;
+
+-- A new role has no rights, and is named so that a script can grant it without quotes.
+CREATE FUNCTION ces_internal.obtain_gating_role(role_name text) RETURNS name
+LANGUAGE plpgsql AS $$
+DECLARE
+    wanted text := (ces_internal.split_names(role_name, ''))[1];
+    chosen name := (SELECT ces_internal.choose(wanted::name, array_agg(rolname::text), 'role') FROM pg_roles);
+    administrator name := (SELECT rolname FROM pg_roles WHERE oid = ces_internal.caller() AND NOT rolsuper);
+BEGIN
+    IF role_name IS NULL OR chosen IS NOT NULL THEN
+        RETURN chosen;
+    END IF;
+
+    chosen := CASE WHEN ltrim(role_name) LIKE '"%' THEN wanted ELSE ces_internal.unquoted(wanted) END;
+    IF chosen IS NULL OR chosen IN ('public', 'none') OR starts_with(chosen, 'pg_') THEN
+        PERFORM ces_internal.fail('invalid_name', CASE btrim(role_name) WHEN '' THEN 22907 ELSE 22938 END,
+                                  format('"%s" is not a valid name for a gating role', role_name),
+                                  'Pass role_name => NULL for no gating role.');
+    END IF;
+    EXECUTE format('CREATE ROLE %I NOLOGIN %s', chosen, 'ADMIN ' || quote_ident(administrator));
+    RAISE NOTICE 'created gating role "%"', chosen;
+    RETURN chosen;
+END $$;
+

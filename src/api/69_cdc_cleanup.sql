@@ -1,0 +1,71 @@
+-- Cleanup.  A watermark is raised before anything below it is deleted; see src/worker/cleanup_worker.c.
+
+CREATE FUNCTION ces_internal.delete_changes(change_table regclass, to_lsn bytea) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_delete_changes';
+
+-- What committed before this has expired; NULL without a cleanup job.  It is counted back from the
+-- latest capture, so that nothing expires while capture stands still.
+CREATE FUNCTION ces_internal.cdc_expiry_time() RETURNS timestamptz STABLE
+RETURN (SELECT (ces_internal.cdc_latest()).tran_end_time - retention * interval '1 minute'
+        FROM ces.capture_job WHERE job_type = 'cleanup');
+
+CREATE FUNCTION ces_internal.cdc_cleanup_is_due() RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((SELECT is_started OR (SELECT min(tran_end_time) FROM cdc.lsn_time_mapping) < ces_internal.cdc_expiry_time()
+                     FROM ces.capture_job WHERE job_type = 'cleanup'), false);
+END $$;
+
+-- Raises the watermarks, and returns what is then to be deleted, the mapping table last.  A row that
+-- a session has locked is left for the next time.
+CREATE FUNCTION ces_internal.cdc_begin_cleanup() RETURNS TABLE (relid oid, to_lsn bytea, threshold bigint)
+LANGUAGE plpgsql AS $$
+DECLARE
+    watermark bytea := ces_internal.fn_cdc_map_time_to_lsn('smallest greater than or equal', ces_internal.cdc_expiry_time());
+BEGIN
+    UPDATE ces.capture_job SET is_started = false
+    WHERE job_type = (SELECT job_type FROM ces.capture_job WHERE job_type = 'cleanup' AND is_started FOR UPDATE SKIP LOCKED);
+
+    -- With nothing expired, the first mapping row is no reason to raise a watermark below it.
+    IF EXISTS (SELECT FROM cdc.lsn_time_mapping WHERE start_lsn < watermark) THEN
+        UPDATE ces.capture_instance SET start_lsn = watermark
+        WHERE name IN (SELECT name FROM ces.capture_instance WHERE start_lsn < watermark FOR UPDATE SKIP LOCKED);
+    END IF;
+
+    RETURN QUERY
+    SELECT t.relid::oid, sys.fn_cdc_decrement_lsn(t.lsn), j.threshold
+    FROM (SELECT change_table, start_lsn, false FROM ces.capture_instance
+          UNION ALL
+          SELECT 'cdc.lsn_time_mapping', least(min(start_lsn), watermark), true FROM ces.capture_instance
+         ) AS t (relid, lsn, is_last)
+    JOIN ces.capture_job AS j ON j.job_type = 'cleanup'
+    WHERE watermark IS NOT NULL ORDER BY t.is_last;
+END $$;
+
+CREATE FUNCTION ces_internal.sp_cdc_cleanup_change_table(capture_instance text, low_water_mark bytea,
+                                                         threshold bigint DEFAULT 5000, fcleanupfailed ces.flag DEFAULT 0)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    i ces.capture_instance := ces_internal.find_instance(capture_instance);
+BEGIN
+    PERFORM ces_internal.require_cdc(22910), ces_internal.in_range(threshold, 'threshold', 1, 9223372036854775807, 22850);
+    IF i.name IS NULL THEN
+        PERFORM ces_internal.require_readable(capture_instance, 22981, 22981);
+    ELSIF low_water_mark <> i.start_lsn AND NOT EXISTS (SELECT FROM cdc.lsn_time_mapping WHERE start_lsn = low_water_mark) THEN
+        PERFORM ces_internal.fail('invalid_parameter_value', 22964,
+                                  format('low_water_mark %s is not the LSN of a captured transaction', ces_internal.lsn_literal(low_water_mark)),
+                                  'Give a start_lsn from cdc.lsn_time_mapping, as sys.fn_cdc_map_time_to_lsn() does.');
+    ELSIF low_water_mark < i.start_lsn THEN
+        PERFORM ces_internal.fail('invalid_parameter_value', 22957,
+                                  format('low_water_mark %s is below the minimum LSN of capture instance "%s"',
+                                         ces_internal.lsn_literal(low_water_mark), i.name),
+                                  format('The minimum is %s, and never goes down.', ces_internal.lsn_literal(i.start_lsn)));
+    END IF;
+
+    UPDATE ces.capture_instance SET start_lsn = low_water_mark WHERE name = i.name AND start_lsn < low_water_mark;
+    PERFORM ces_internal.delete_changes(i.change_table, sys.fn_cdc_decrement_lsn(coalesce(low_water_mark, i.start_lsn)));
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.sp_cdc_cleanup_change_table', 'sys', 'to_configure',
+    'raise a capture instance''s minimum LSN, and delete its changes below that');
+

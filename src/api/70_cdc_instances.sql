@@ -1,0 +1,141 @@
+-- Enabling and disabling change data capture, for a database and for a table.
+
+CREATE FUNCTION ces_internal.sp_cdc_enable_db() RETURNS integer
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF ces_internal.is_enabled('cdc') THEN
+        RAISE NOTICE 'change data capture is already enabled in this database, skipping' USING DETAIL = 'SQL Server error 22905.';
+    ELSE
+        PERFORM ces_internal.begin_run('cdc');
+        PERFORM ces_internal.lend_lsn_aggregates();
+    END IF;
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.sp_cdc_enable_db', 'sys', 'to_configure', 'enable change data capture in this database');
+
+-- Has capture add a row to cdc.lsn_time_mapping for this transaction, and look at the jobs again.
+CREATE FUNCTION ces_internal.mark_transaction() RETURNS void
+BEGIN ATOMIC
+    SELECT ces_internal.send_control('cdc_mark', NULL, NULL, NULL, NULL, NULL), ces_internal.notify_workers();
+END;
+
+-- "i" lacks its change table and its LSNs.  The caller keeps writers out.
+CREATE FUNCTION ces_internal.create_instance(i ces.capture_instance, captured smallint[], key smallint[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO ces.capture_job
+    SELECT j.* FROM unnest('{capture, cleanup}'::text[]) AS job_type, ces_internal.default_job(job_type) AS j
+    WHERE NOT EXISTS (SELECT FROM ces.capture_instance) ON CONFLICT DO NOTHING;
+
+    INSERT INTO ces.capture_column
+    SELECT i.name, attname, attname, attnum, array_position(captured, attnum), array_position(key, attnum), attgenerated <> ''
+    FROM pg_attribute WHERE attrelid = i.source AND attnum = ANY (captured || key);
+
+    i.change_table := ces_internal.create_change_table(i);
+    i.enable_lsn := ces_internal.cdc_present_lsn();
+    i.start_lsn := i.enable_lsn;
+    i.create_date := clock_timestamp();
+    INSERT INTO ces.capture_instance SELECT i.*;
+
+    PERFORM ces_internal.define_query_functions(i), ces_internal.follow_row_security(i, true), ces_internal.connect_feed(i);
+    PERFORM ces_internal.track_table(i.source, 'cdc', i.name, i.partition_switch);
+    PERFORM ces_internal.mark_transaction();
+END $$;
+
+CREATE FUNCTION ces_internal.sp_cdc_enable_table(
+    source_schema text, source_name text, role_name text, capture_instance text DEFAULT NULL,
+    supports_net_changes ces.flag DEFAULT NULL, index_name text DEFAULT NULL, captured_column_list text DEFAULT NULL,
+    filegroup_name text DEFAULT NULL, allow_partition_switch ces.flag DEFAULT 0)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    i ces.capture_instance;
+    key pg_index;
+    captured smallint[];
+BEGIN
+    PERFORM ces_internal.require_cdc();
+    i.source := ces_internal.find_source(source_schema, source_name);
+    PERFORM ces_internal.check_capturable(i.source);
+    PERFORM ces_internal.lock_writers_out(i.source);
+
+    SELECT n.nspname, c.relname, c.relkind = 'p' AND allow_partition_switch::boolean IS TRUE
+    INTO i.source_schema, i.source_table, i.partition_switch
+    FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace WHERE c.oid = i.source;
+    i.name := ces_internal.choose_instance_name(capture_instance, i);
+    key := ces_internal.choose_key(i.source, index_name);
+    i.index_name := (SELECT relname FROM pg_class WHERE oid = key.indexrelid);
+    i.supports_net_changes := coalesce(supports_net_changes::boolean, i.index_name IS NOT NULL);
+    captured := ces_internal.choose_columns(i.source, captured_column_list);
+    PERFORM ces_internal.check_columns(i, captured, ces_internal.index_key(key));
+    i.filegroup_name := ces_internal.choose_tablespace(filegroup_name);
+    i.role_name := ces_internal.obtain_gating_role(role_name);
+
+    PERFORM ces_internal.create_instance(i, captured, ces_internal.index_key(key));
+    IF i.partition_switch THEN
+        RAISE WARNING 'the rows of a partition of % that is attached, detached or dropped will not be captured', i.source
+            USING DETAIL = 'SQL Server error 22855.', HINT = 'ces.gap keeps a record of each such statement.';
+    END IF;
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.sp_cdc_enable_table', 'sys', 'to_configure',
+    'create a capture instance: a change table for this table, filled from this transaction on, and its query functions');
+
+CREATE FUNCTION ces_internal.drop_instance(i ces.capture_instance) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM pg_class WHERE oid = i.source) THEN
+        PERFORM ces_internal.lock_writers_out(i.source);
+    END IF;
+    DELETE FROM ces.capture_feed WHERE source = i.source AND change_table = i.change_table;
+    PERFORM ces_internal.untrack_table(i.source, 'cdc', i.name), ces_internal.drop_query_functions(i);
+    IF EXISTS (SELECT FROM pg_class WHERE oid = i.change_table AND relnamespace = 'cdc'::regnamespace) THEN
+        EXECUTE format('DROP TABLE %s', i.change_table);
+    END IF;
+
+    DELETE FROM ces.capture_ddl WHERE instance = i.name;
+    DELETE FROM ces.capture_column WHERE instance = i.name;
+    DELETE FROM ces.capture_instance WHERE name = i.name;
+END $$;
+
+CREATE FUNCTION ces_internal.clear_capture() RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    DELETE FROM ces.capture_job;
+    DELETE FROM ces.capture_ddl;
+    TRUNCATE cdc.lsn_time_mapping;
+    PERFORM ces_internal.notify_workers();
+END $$;
+
+CREATE FUNCTION ces_internal.sp_cdc_disable_table(source_schema text, source_name text, capture_instance text)
+RETURNS integer LANGUAGE plpgsql AS $$
+DECLARE
+    takes_all boolean := ces_internal.fold(ces_internal.clean_name(capture_instance, 'capture_instance')) = 'all';
+    wanted text := (ces_internal.find_instance(capture_instance)).name;
+BEGIN
+    PERFORM ces_internal.require_cdc();
+    PERFORM ces_internal.drop_instance(i) FROM ces_internal.instances_of(source_schema, source_name) AS i
+    WHERE takes_all OR i.name = wanted;
+    IF NOT FOUND THEN
+        PERFORM ces_internal.fail('undefined_object', 22960,
+                                  format('table "%s.%s" has no capture instance "%s"', source_schema, source_name, capture_instance),
+                                  'Name one of its instances, or pass ''all''.');
+    END IF;
+    PERFORM ces_internal.clear_capture() WHERE NOT EXISTS (SELECT FROM ces.capture_instance);
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.sp_cdc_disable_table', 'sys', 'to_configure',
+    'drop a table''s capture instance, or ''all'' of them, with the changes that it holds');
+
+CREATE FUNCTION ces_internal.sp_cdc_disable_db() RETURNS integer
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT ces_internal.is_enabled('cdc') THEN
+        RAISE NOTICE 'change data capture is not enabled in this database, skipping' USING DETAIL = 'SQL Server error 22901.';
+        RETURN 0;
+    END IF;
+    PERFORM ces_internal.drop_instance(i) FROM ces.capture_instance AS i ORDER BY i.name;
+    PERFORM ces_internal.clear_capture(), ces_internal.end_run('cdc');
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.sp_cdc_disable_db', 'sys', 'to_configure',
+    'drop all capture instances and their changes, and release the WAL');
+

@@ -1,0 +1,44 @@
+-- Going on after capture has lost its place in the log.
+
+-- Makes up for the DDL that ran while the guards were off.
+CREATE FUNCTION ces_internal.resume_instance(i ces.capture_instance) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM ces_internal.lock_writers_out(i.source);
+    IF i.supports_net_changes AND i.index_name IS NOT NULL AND ces_internal.key_index(i) IS NULL THEN
+        PERFORM ces_internal.fail('object_not_in_prerequisite_state', 22979,
+                                  format('table %s has lost the key of capture instance "%s"', i.source, i.name),
+                                  format('Create a unique index on %s, or disable the instance.',
+                                         ces_internal.bracketed(ces_internal.key_columns(i.name))));
+    END IF;
+    PERFORM ces_internal.follow_source(i), ces_internal.connect_feed(i);
+END $$;
+
+CREATE FUNCTION ces_internal.restart_capture() RETURNS integer
+LANGUAGE plpgsql AS $$
+DECLARE
+    problem text := (SELECT s.problem FROM ces_internal.feature_state AS s WHERE s.name = 'cdc');
+BEGIN
+    PERFORM ces_internal.require_cdc();
+    IF problem IS NULL THEN
+        RAISE NOTICE 'change data capture has not lost its place, skipping';
+        RETURN 0;
+    END IF;
+
+    PERFORM ces_internal.begin_run('cdc');
+    PERFORM ces_internal.lend_lsn_aggregates();
+    PERFORM ces_internal.resume_instance(i) FROM ces.capture_instance AS i WHERE i.source IS NOT NULL ORDER BY i.name;
+    PERFORM ces_internal.resume_tracking('cdc');
+
+    -- The gap lasts until now, since writers were let in until the locks above were had.
+    INSERT INTO ces.gap (feature, reason, from_lsn, to_lsn)
+    VALUES ('cdc', problem, coalesce((ces_internal.cdc_latest()).start_lsn, ces_internal.make_lsn(0, '0/0')),
+            ces_internal.cdc_present_lsn());
+    PERFORM ces_internal.mark_transaction();
+    RAISE WARNING 'change data capture goes on from now, and has missed any changes made while it was stopped'
+        USING HINT = 'ces.gap keeps the range. Consumers must load their tables again.';
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces_internal.restart_capture', 'ces', 'to_configure',
+    'let a stopped capture go on from now, with the gap on record in ces.gap');
+

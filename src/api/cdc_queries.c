@@ -1,0 +1,196 @@
+/*
+ * cdc_queries.c
+ *		What each capture instance's two query functions call.
+ *
+ * The check of the caller and the range, and the reading, share the query's snapshot.  Cleanup
+ * raises its watermark before it deletes, so a range that passes the check is whole.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "parser/parse_func.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+
+#include "catalog/names.h"
+#include "cdc/net.h"
+
+PG_FUNCTION_INFO_V1(ces_sql_read_all_changes);
+PG_FUNCTION_INFO_V1(ces_sql_read_net_changes);
+
+/* Both functions take these; the first three are ces.check_change_range()'s. */
+enum
+{
+	ARG_INSTANCE,
+	ARG_FROM_LSN,
+	ARG_TO_LSN,
+	ARG_OPTION,
+	ARG_KEY
+};
+
+typedef struct Reading
+{
+	CesRange range;
+	ReturnSetInfo *result;
+	int *sources; /* for each result column, its index in the change table */
+	Datum *values;
+	bool *nulls;
+	bool merges;
+} Reading;
+
+/* Returns the option's index in "allowed", which has "count" words. */
+static int
+choose_option(FunctionCallInfo fcinfo, const char *const *allowed, int count)
+{
+	char *input = PG_ARGISNULL(ARG_OPTION) ? "" : text_to_cstring(PG_GETARG_TEXT_PP(ARG_OPTION));
+	List *cleaned = ces_split_names(input, '\0');
+	StringInfoData choices;
+
+	initStringInfo(&choices);
+	for (int i = 0; i < count; i++)
+	{
+		if (cleaned && pg_strcasecmp(linitial(cleaned), allowed[i]) == 0)
+			return i;
+		appendStringInfo(&choices, "%s'%s'", i > 0 ? ", " : "", allowed[i]);
+	}
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("\"%s\" is not a valid row_filter_option", input),
+					errdetail("SQL Server error 313."),
+					errhint("The allowed values are %s.", choices.data)));
+}
+
+/* Returns the change table. */
+static Oid
+check_range(FunctionCallInfo fcinfo)
+{
+	LOCAL_FCINFO(call, ARG_OPTION);
+	FmgrInfo check;
+
+	fmgr_info(LookupFuncName(list_make2(makeString("ces"), makeString("check_change_range")),
+							 ARG_OPTION, (Oid[]){TEXTOID, BYTEAOID, BYTEAOID}, false),
+			  &check);
+	InitFunctionCallInfoData(*call, &check, ARG_OPTION, DEFAULT_COLLATION_OID, NULL, NULL);
+	memcpy(call->args, fcinfo->args, ARG_OPTION * sizeof(NullableDatum));
+	return DatumGetObjectId(FunctionCallInvoke(call));
+}
+
+/* A query that was planned before a column's type changed ends here. */
+static int
+find_source(const CesRange *range, Form_pg_attribute wanted)
+{
+	Form_pg_attribute stored = ces_range_column(range, NameStr(wanted->attname));
+
+	if (stored->atttypid != wanted->atttypid || stored->atttypmod != wanted->atttypmod)
+		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+						errmsg("column \"%s\" of change table \"%s\" is of type %s, not %s",
+							   NameStr(wanted->attname), RelationGetRelationName(range->table),
+							   format_type_with_typemod(stored->atttypid, stored->atttypmod),
+							   format_type_with_typemod(wanted->atttypid, wanted->atttypmod)),
+						errhint("If its type has just been changed, run the query again.")));
+	return stored->attnum - 1;
+}
+
+static void
+begin_reading(Reading *reading, FunctionCallInfo fcinfo)
+{
+	Oid change_table = check_range(fcinfo);
+	TupleDesc wanted;
+
+	ces_range_open(&reading->range, change_table, AccessShareLock,
+				   PointerGetDatum(PG_GETARG_BYTEA_PP(ARG_FROM_LSN)),
+				   PointerGetDatum(PG_GETARG_BYTEA_PP(ARG_TO_LSN)));
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	reading->result = (ReturnSetInfo *) fcinfo->resultinfo;
+	wanted = reading->result->setDesc;
+	reading->sources = palloc(wanted->natts * sizeof(int));
+	reading->values = palloc(wanted->natts * sizeof(Datum));
+	reading->nulls = palloc(wanted->natts * sizeof(bool));
+	for (int i = 0; i < wanted->natts; i++)
+		reading->sources[i] = find_source(&reading->range, TupleDescAttr(wanted, i));
+}
+
+/* Emits the range's current row, with this operation and mask in the place of its own. */
+static void
+emit(Reading *reading, CesRowKind kind, const bytea *mask)
+{
+	TupleTableSlot *row = reading->range.row;
+
+	slot_getallattrs(row);
+	for (int i = 0; i < reading->result->setDesc->natts; i++)
+	{
+		int source = reading->sources[i];
+		bool is_mask = source == CES_MASK_NUMBER - 1;
+
+		reading->nulls[i] = is_mask ? mask == NULL : row->tts_isnull[source];
+		reading->values[i] = is_mask							  ? PointerGetDatum(mask)
+							 : source == CES_OPERATION_NUMBER - 1 ? Int32GetDatum(kind)
+																  : row->tts_values[source];
+	}
+	tuplestore_putvalues(reading->result->setResult, reading->result->setDesc, reading->values,
+						 reading->nulls);
+}
+
+Datum
+ces_sql_read_all_changes(PG_FUNCTION_ARGS)
+{
+	static const char *const options[] = {"all", "all update old"};
+	bool with_old = choose_option(fcinfo, options, lengthof(options)) == 1;
+	Reading reading;
+
+	begin_reading(&reading, fcinfo);
+	while (ces_range_next(&reading.range))
+	{
+		CesRowKind kind = ces_range_kind(&reading.range);
+		bool isnull;
+		Datum mask = slot_getattr(reading.range.row, CES_MASK_NUMBER, &isnull);
+
+		if (with_old || kind != CES_ROW_BEFORE_UPDATE)
+			emit(&reading, kind, (bytea *) DatumGetPointer(mask));
+	}
+	ces_range_close(&reading.range);
+	return (Datum) 0;
+}
+
+static void
+emit_net_change(void *argument, CesRowKind kind, const bytea *mask)
+{
+	Reading *reading = argument;
+
+	emit(reading, reading->merges && kind != CES_ROW_DELETED ? CES_ROW_MERGED : kind,
+		 kind == CES_ROW_AFTER_UPDATE ? mask : NULL);
+}
+
+static List *
+key_names(FunctionCallInfo fcinfo)
+{
+	List *names = NIL;
+	Datum *elements = NULL;
+	int count = 0;
+
+	if (!PG_ARGISNULL(ARG_KEY))
+		deconstruct_array(PG_GETARG_ARRAYTYPE_P(ARG_KEY), NAMEOID, NAMEDATALEN, false,
+						  TYPALIGN_CHAR, &elements, NULL, &count);
+	if (count == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("net changes need a key")));
+	for (int i = 0; i < count; i++)
+		names = lappend(names, NameStr(*DatumGetName(elements[i])));
+	return names;
+}
+
+Datum
+ces_sql_read_net_changes(PG_FUNCTION_ARGS)
+{
+	static const char *const options[] = {"all", "all with mask", "all with merge"};
+	int option = choose_option(fcinfo, options, lengthof(options));
+	Reading reading = {.merges = option == 2};
+
+	begin_reading(&reading, fcinfo);
+	ces_net_changes(&reading.range, key_names(fcinfo), option == 1, emit_net_change, &reading);
+	ces_range_close(&reading.range);
+	return (Datum) 0;
+}

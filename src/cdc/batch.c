@@ -1,0 +1,214 @@
+/*
+ * batch.c
+ *		Rows that have been decoded and not yet written.
+ *
+ * Decoding callbacks cannot write, and a transaction is written whole or not at all, so rows wait
+ * here as heap tuples, end to end.  Those of a large transaction go to a file, a chunk at a time.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "lib/stringinfo.h"
+#include "storage/buffile.h"
+#include "utils/hsearch.h"
+#include "utils/memutils.h"
+
+#include "cdc/batch.h"
+#include "cdc/spill.h"
+
+/* Enough to make a commit's cost vanish, and little enough to be written in a moment. */
+#define FULL_BYTES (4 * 1024 * 1024)
+#define CHUNK_BYTES (2 * FULL_BYTES)
+
+typedef struct CesShelf
+{
+	CesLayout layout;
+	List *rows; /* those in the chunk being drained */
+} CesShelf;
+
+struct CesBatchRow
+{
+	CesShelf *shelf;
+	Size length;
+	char tuple[FLEXIBLE_ARRAY_MEMBER];
+};
+
+typedef struct LatestShelf
+{
+	Oid relid;
+	CesShelf *shelf;
+} LatestShelf;
+
+struct CesBatch
+{
+	MemoryContext memory; /* holds all below, until the batch is drained */
+	uint64 generation;
+	List *shelves;
+	HTAB *latest;
+	StringInfoData chunk;
+	BufFile *file;
+};
+
+static Size
+row_size(Size tuple_length)
+{
+	return MAXALIGN(offsetof(CesBatchRow, tuple) + tuple_length);
+}
+
+static void
+start_afresh(CesBatch *batch)
+{
+	HASHCTL options = {.keysize = sizeof(Oid),
+					   .entrysize = sizeof(LatestShelf),
+					   .hcxt = batch->memory};
+	MemoryContext previous = MemoryContextSwitchTo(batch->memory);
+
+	MemoryContextReset(batch->memory);
+	*batch = (CesBatch){.memory = batch->memory, .generation = batch->generation + 1};
+	batch->latest = hash_create("ces shelves", 16, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	initStringInfo(&batch->chunk);
+	MemoryContextSwitchTo(previous);
+}
+
+CesBatch *
+ces_batch_create(void)
+{
+	CesBatch *batch = MemoryContextAllocZero(TopMemoryContext, sizeof(CesBatch));
+
+	batch->memory = AllocSetContextCreate(TopMemoryContext, "ces batch", ALLOCSET_DEFAULT_SIZES);
+	start_afresh(batch);
+	return batch;
+}
+
+/* The partitions of a table share a shelf, which keeps their rows in order. */
+static CesShelf *
+shelf_for(CesBatch *batch, const CesLayout *layout)
+{
+	bool found;
+	LatestShelf *latest = hash_search(batch->latest, &layout->relid, HASH_ENTER, &found);
+
+	if (!found || !equalTupleDescs(latest->shelf->layout.descriptor, layout->descriptor))
+	{
+		MemoryContext previous = MemoryContextSwitchTo(batch->memory);
+
+		latest->shelf = palloc0(sizeof(CesShelf));
+		latest->shelf->layout.relid = layout->relid;
+		latest->shelf->layout.descriptor = CreateTupleDescCopy(layout->descriptor);
+		batch->shelves = lappend(batch->shelves, latest->shelf);
+		MemoryContextSwitchTo(previous);
+	}
+	return latest->shelf;
+}
+
+static void
+spill_chunk(CesBatch *batch)
+{
+	/* The file outlasts the transaction that decoding runs its callbacks in. */
+	if (batch->file == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(batch->memory);
+
+		batch->file = BufFileCreateTemp(true);
+		MemoryContextSwitchTo(previous);
+	}
+	ces_spill_write(batch->file, batch->chunk.data, batch->chunk.len);
+	resetStringInfo(&batch->chunk);
+}
+
+/* No value may be stored out of line.  This leaves garbage in the current memory context. */
+void
+ces_batch_add(CesBatch *batch, CesLayout *layout, Datum *values, bool *nulls)
+{
+	HeapTuple tuple = heap_form_tuple(layout->descriptor, values, nulls);
+	Size size = row_size(tuple->t_len);
+	CesBatchRow *row;
+
+	if (layout->generation != batch->generation)
+	{
+		layout->shelf = shelf_for(batch, layout);
+		layout->generation = batch->generation;
+	}
+	if (batch->chunk.len > 0 && batch->chunk.len + size >= (Size) CHUNK_BYTES)
+		spill_chunk(batch);
+
+	enlargeStringInfo(&batch->chunk, size);
+	row = (CesBatchRow *) (batch->chunk.data + batch->chunk.len);
+	row->shelf = layout->shelf;
+	row->length = tuple->t_len;
+	memcpy(row->tuple, tuple->t_data, tuple->t_len);
+	batch->chunk.len += size;
+}
+
+bool
+ces_batch_is_empty(const CesBatch *batch)
+{
+	return batch->shelves == NIL;
+}
+
+bool
+ces_batch_is_full(const CesBatch *batch)
+{
+	return batch->file != NULL || batch->chunk.len >= FULL_BYTES;
+}
+
+/* The OIDs of the tables that there are rows for. */
+List *
+ces_batch_tables(const CesBatch *batch)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, batch->shelves)
+		tables = lappend_oid(tables, ((CesShelf *) lfirst(cell))->layout.relid);
+	return tables;
+}
+
+HeapTupleData
+ces_batch_tuple(CesBatchRow *row)
+{
+	return (HeapTupleData){.t_len = row->length, .t_data = (HeapTupleHeader) row->tuple};
+}
+
+static void
+drain_chunk(CesBatch *batch, CesBatchConsumer consume)
+{
+	ListCell *cell;
+
+	for (Size offset = 0; offset < (Size) batch->chunk.len;)
+	{
+		CesBatchRow *row = (CesBatchRow *) (batch->chunk.data + offset);
+
+		row->shelf->rows = lappend(row->shelf->rows, row);
+		offset += row_size(row->length);
+	}
+
+	foreach(cell, batch->shelves)
+	{
+		CesShelf *shelf = lfirst(cell);
+
+		if (shelf->rows != NIL)
+			consume(&shelf->layout, shelf->rows);
+		list_free(shelf->rows);
+		shelf->rows = NIL;
+	}
+}
+
+/* Hands every row over, and empties the batch. */
+void
+ces_batch_drain(CesBatch *batch, CesBatchConsumer consume)
+{
+	if (batch->file == NULL)
+		drain_chunk(batch, consume);
+	else
+	{
+		spill_chunk(batch);
+		ces_spill_rewind(batch->file);
+		while (ces_spill_read(batch->file, &batch->chunk))
+		{
+			drain_chunk(batch, consume);
+			resetStringInfo(&batch->chunk);
+		}
+		BufFileClose(batch->file);
+	}
+	start_afresh(batch);
+}

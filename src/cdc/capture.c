@@ -1,0 +1,240 @@
+/*
+ * capture.c
+ *		The sink that turns changes into rows for the change tables.
+ *
+ * It also makes the rows of cdc.lsn_time_mapping and ces.capture_ddl, which share their batch and
+ * so their transaction.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/transam.h"
+#include "catalog/namespace.h"
+#include "executor/spi.h"
+#include "libpq/pqformat.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/timestamp.h"
+
+#include "catalog/config.h"
+#include "cdc/capture.h"
+#include "cdc/feed.h"
+
+static void *
+on_prepare(CesSink *sink, Relation leaf, List *lineage)
+{
+	return ces_feeds_load(leaf, lineage);
+}
+
+static void
+on_begin(CesSink *sink, const CesTransaction *transaction)
+{
+	CesCapture *capture = (CesCapture *) sink;
+
+	ces_lsn_set(&capture->start_lsn, transaction->epoch, transaction->commit_lsn);
+	capture->epoch = transaction->epoch;
+	capture->commit_time = transaction->commit_time;
+	capture->seqval = InvalidXLogRecPtr;
+	capture->command_id = 0;
+	capture->has_ddl = capture->has_mark = false;
+}
+
+static void
+add_row(CesCapture *capture, CesFeed *feed, CesRowKind kind, const CesImage *image, bytea *mask,
+		int32 command_id)
+{
+	CesLsn seqval;
+
+	feed->values[CES_FEED_START_LSN] = PointerGetDatum(&capture->start_lsn);
+	feed->values[CES_FEED_SEQVAL] = ces_lsn_set(&seqval, capture->epoch, capture->seqval);
+	feed->values[CES_FEED_OPERATION] = Int32GetDatum(kind);
+	feed->values[CES_FEED_MASK] = PointerGetDatum(mask);
+	feed->values[CES_FEED_CAPTURED + feed->column_count] = Int32GetDatum(command_id);
+	ces_feed_set_captured(feed, image);
+	ces_batch_add(capture->batch, &feed->layout, feed->values, feed->nulls);
+}
+
+/* Returns how many command ids the change took. */
+static int
+add_change(CesCapture *capture, CesFeed *feed, const CesRow *row)
+{
+	int32 id = capture->command_id;
+
+	if (row->operation == CES_UPDATE)
+	{
+		bytea *mask = ces_feed_update_mask(feed, row);
+
+		if (mask == NULL)
+			return 0;
+		if (!ces_feed_changes_key(feed, row))
+		{
+			add_row(capture, feed, CES_ROW_BEFORE_UPDATE, row->old, mask, id + 1);
+			add_row(capture, feed, CES_ROW_AFTER_UPDATE, row->new, mask, id + 1);
+			return 1;
+		}
+	}
+
+	if (row->old)
+		add_row(capture, feed, CES_ROW_DELETED, row->old, feed->full_mask, ++id);
+	if (row->new)
+		add_row(capture, feed, CES_ROW_INSERTED, row->new, feed->full_mask, ++id);
+	return id - capture->command_id;
+}
+
+static void
+on_row(CesSink *sink, void *prepared, const CesRow *row)
+{
+	CesCapture *capture = (CesCapture *) sink;
+	List *feeds = prepared;
+	int ids = 0;
+	ListCell *cell;
+
+	/* The rows of a COPY share a record, which has more bytes than rows: each can have its own. */
+	capture->seqval = Max(row->lsn, capture->seqval + 1);
+
+	foreach(cell, feeds)
+	{
+		int taken = add_change(capture, lfirst(cell), row);
+
+		ids = Max(ids, taken);
+	}
+	capture->command_id += ids;
+}
+
+/* 70_cdc_instances.sql and 76_cdc_ddl.sql send these. */
+static void
+on_control(CesSink *sink, const CesControl *control)
+{
+	CesCapture *capture = (CesCapture *) sink;
+	CesLsn seqval;
+
+	if (strcmp(control->kind, "cdc_mark") == 0)
+		capture->has_mark = true;
+	if (strcmp(control->kind, "cdc_ddl") != 0)
+		return;
+
+	capture->has_ddl = true;
+	ces_batch_add(capture->batch, &capture->ddl_history,
+				  (Datum[]){CStringGetTextDatum(control->name),
+							PointerGetDatum(&capture->start_lsn),
+							ces_lsn_set(&seqval, capture->epoch, control->lsn),
+							TimestampTzGetDatum(capture->commit_time),
+							BoolGetDatum(strcmp(control->key, "true") == 0),
+							CStringGetTextDatum(control->payload)},
+				  (bool[6]){0});
+}
+
+/* As pg_current_xact_id() gave it, or a single zero for no transaction. */
+static Datum
+transaction_id(TransactionId xid)
+{
+	StringInfoData id;
+
+	pq_begintypsend(&id);
+	if (TransactionIdIsValid(xid))
+	{
+		FullTransactionId next = ReadNextFullTransactionId();
+
+		pq_sendint64(&id, U64FromFullTransactionId(next) -
+							  (TransactionId) (XidFromFullTransactionId(next) - xid));
+	}
+	else
+		pq_sendbyte(&id, 0);
+	return PointerGetDatum(pq_endtypsend(&id));
+}
+
+/*
+ * A transaction reads the clock before it logs its commit, so commit times can be a little out of
+ * order.  We make them rise with the LSN: ranges of time then neither skip nor repeat.
+ */
+static void
+add_mapping(CesCapture *capture, const CesLsn *lsn, TimestampTz time, TransactionId xid,
+			const CesLsn *begin_lsn)
+{
+	capture->mapped_lsn = *lsn;
+	capture->mapped_time = Max(time, capture->mapped_time + 1);
+	ces_batch_add(capture->batch, &capture->mapping,
+				  (Datum[]){PointerGetDatum(lsn), TimestampTzGetDatum(capture->mapped_time),
+							TimestampTzGetDatum(capture->mapped_time), transaction_id(xid),
+							PointerGetDatum(begin_lsn)},
+				  (bool[5]){0});
+}
+
+static void
+on_commit(CesSink *sink, const CesTransaction *transaction)
+{
+	CesCapture *capture = (CesCapture *) sink;
+	bool has_rows = capture->command_id > 0 || capture->has_ddl;
+	CesLsn begin_lsn;
+
+	ces_lsn_set(&begin_lsn, transaction->epoch, transaction->begin_lsn);
+	if (has_rows || capture->has_mark)
+		add_mapping(capture, &capture->start_lsn, transaction->commit_time,
+					has_rows ? transaction->xid : InvalidTransactionId, &begin_lsn);
+}
+
+/*
+ * Lets the maximum LSN show that there is nothing more before "position".  No record starts at an
+ * odd byte.  The caller is in a transaction of the worker's own.
+ */
+void
+ces_capture_mark_idle(CesCapture *capture, XLogRecPtr position)
+{
+	CesLsn lsn;
+
+	ces_lsn_set(&lsn, ces_epoch_at(ces_epochs_load(CES_CDC), position - 1), position - 1);
+	if (memcmp(lsn.bytes, capture->mapped_lsn.bytes, CES_LSN_SIZE) > 0)
+		add_mapping(capture, &lsn, GetCurrentTimestamp(), InvalidTransactionId, &lsn);
+}
+
+static CesLayout
+layout_of(const char *schema, const char *name)
+{
+	Relation table =
+		table_open(get_relname_relid(name, get_namespace_oid(schema, false)), AccessShareLock);
+	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+	CesLayout layout = {.relid = RelationGetRelid(table),
+						.descriptor = CreateTupleDescCopy(RelationGetDescr(table))};
+
+	MemoryContextSwitchTo(previous);
+	table_close(table, AccessShareLock);
+	return layout;
+}
+
+static void
+load_latest_mapping(CesCapture *capture)
+{
+	Datum values[2];
+	bool nulls[2];
+
+	ces_sql("SELECT start_lsn, tran_end_time FROM cdc.lsn_time_mapping"
+			" ORDER BY start_lsn DESC LIMIT 1",
+			0, NULL, NULL);
+	if (SPI_processed == 0)
+		return;
+	heap_deform_tuple(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, values, nulls);
+	memcpy(capture->mapped_lsn.bytes, ces_lsn_bytes(values[0]), CES_LSN_SIZE);
+	capture->mapped_time = DatumGetTimestampTz(values[1]);
+}
+
+/* The caller is in a transaction of the worker's own.  The result lasts as long as the process. */
+CesCapture *
+ces_capture_create(void)
+{
+	CesCapture *capture = MemoryContextAllocZero(TopMemoryContext, sizeof(CesCapture));
+
+	capture->sink = (CesSink){.feature = CES_CDC,
+							  .prepare = on_prepare,
+							  .begin = on_begin,
+							  .row = on_row,
+							  .control = on_control,
+							  .commit = on_commit};
+	capture->batch = ces_batch_create();
+	capture->mapping = layout_of("cdc", "lsn_time_mapping");
+	capture->ddl_history = layout_of("ces", "capture_ddl");
+	load_latest_mapping(capture);
+	return capture;
+}

@@ -1,0 +1,35 @@
+/*
+ * capture.h
+ *		The sink that turns changes into rows for the change tables.
+ */
+#ifndef CES_CDC_CAPTURE_H
+#define CES_CDC_CAPTURE_H
+
+#include "cdc/batch.h"
+#include "cdc/columns.h"
+#include "decode/sink.h"
+
+typedef struct CesCapture
+{
+	CesSink sink;
+	CesBatch *batch;
+	TimestampTz mapped_time; /* that of the latest row for cdc.lsn_time_mapping */
+
+	/* Private to capture.c. */
+	CesLsn mapped_lsn;
+	CesLayout mapping;
+	CesLayout ddl_history;
+
+	CesLsn start_lsn; /* these are of the transaction being decoded */
+	uint16 epoch;
+	TimestampTz commit_time;
+	XLogRecPtr seqval;
+	int32 command_id;
+	bool has_ddl;
+	bool has_mark;
+} CesCapture;
+
+extern CesCapture *ces_capture_create(void);
+extern void ces_capture_mark_idle(CesCapture *capture, XLogRecPtr position);
+
+#endif

@@ -1,0 +1,59 @@
+/*
+ * convert.c
+ *		Gives captured values the type that their column has taken since.
+ *
+ * A cast, or a domain's check inside an array, may be anyone's code, and our callers are
+ * superusers.  They prepare and apply a conversion only after ces_restrict_to().
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+
+#include "cdc/convert.h"
+
+/* Takes on a role, as ANALYZE does, until ces_end_elevation() or an abort. */
+void
+ces_restrict_to(Oid role, CesElevation *saved)
+{
+	GetUserIdAndSecContext(&saved->user, &saved->security_context);
+	SetUserIdAndSecContext(role, saved->security_context | SECURITY_LOCAL_USERID_CHANGE |
+									 SECURITY_RESTRICTED_OPERATION);
+	saved->settings_level = NewGUCNestLevel();
+}
+
+/* Any cast will do for the type, but a value that is too long is an error and is not cut. */
+ExprState *
+ces_conversion_prepare(Oid from_type, Oid to_type, int32 to_typmod)
+{
+	CaseTestExpr *input = makeNode(CaseTestExpr);
+	Node *expression;
+
+	input->typeId = from_type;
+	input->typeMod = -1;
+	expression = coerce_to_target_type(NULL, (Node *) input, from_type, to_type, -1,
+									   COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+	if (expression == NULL)
+		ereport(ERROR, (errcode(ERRCODE_CANNOT_COERCE),
+						errmsg("cannot cast type %s to %s", format_type_be(from_type),
+							   format_type_be(to_type))));
+
+	expression = coerce_to_target_type(NULL, expression, to_type, to_type, to_typmod,
+									   COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+	assign_expr_collations(NULL, expression);
+	return ExecInitExpr((Expr *) expression, NULL);
+}
+
+/* "value" is not NULL.  The result is in the context's per-tuple memory. */
+Datum
+ces_conversion_apply(ExprState *conversion, ExprContext *context, Datum value, bool *isnull)
+{
+	context->caseValue_datum = value;
+	context->caseValue_isNull = false;
+	return ExecEvalExprSwitchContext(conversion, context, isnull);
+}

@@ -1,0 +1,222 @@
+/*
+ * feed.c
+ *		How a table's rows become those of its change tables.
+ *
+ * All here is as of the change being decoded.  A row has its source's types of that moment, and
+ * the change table's names; writer.c makes up for what has happened to that table since.
+ */
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "catalog/pg_type.h"
+#include "utils/fmgroids.h"
+
+#include "catalog/config.h"
+#include "cdc/columns.h"
+#include "cdc/feed.h"
+
+/* A row of ces.capture_feed. */
+typedef struct Link
+{
+	Oid change_table;
+	char *name;
+	int ordinal; /* 0 if the column is not captured */
+	bool is_key;
+	AttrNumber number;
+} Link;
+
+static List *
+load_links(Oid source)
+{
+	CesConfigScan scan;
+	List *links = NIL;
+
+	ces_config_begin_key(&scan, "capture_feed", F_OIDEQ, ObjectIdGetDatum(source));
+	while (ces_config_next(&scan))
+	{
+		Link *link = palloc(sizeof(Link));
+
+		link->change_table = DatumGetObjectId(ces_config_value(&scan, "change_table"));
+		link->name = ces_config_text(&scan, "column_name");
+		link->ordinal = DatumGetInt32(ces_config_value(&scan, "ordinal"));
+		link->is_key = DatumGetBool(ces_config_value(&scan, "is_key"));
+		link->number = DatumGetInt16(ces_config_value(&scan, "number"));
+		links = lappend(links, link);
+	}
+	ces_config_end(&scan);
+	return links;
+}
+
+static CesColumn *
+column_by_number(const CesTable *table, AttrNumber number)
+{
+	for (int i = 0; i < table->column_count; i++)
+		if (table->columns[i].number == number)
+			return &table->columns[i];
+	return NULL;
+}
+
+static bytea *
+empty_mask(int column_count)
+{
+	int size = VARHDRSZ + (column_count + BITS_PER_BYTE - 1) / BITS_PER_BYTE;
+	bytea *mask = palloc0(size);
+
+	SET_VARSIZE(mask, size);
+	return mask;
+}
+
+/* The mask is one big-endian number. */
+static void
+set_bit(bytea *mask, int index)
+{
+	((uint8 *) mask)[VARSIZE(mask) - 1 - index / BITS_PER_BYTE] |= 1 << (index % BITS_PER_BYTE);
+}
+
+static void
+define(CesFeed *feed, int index, const char *name, Oid type, int32 typmod)
+{
+	TupleDescInitEntry(feed->layout.descriptor, index + 1, name, type, typmod, 0);
+}
+
+static CesFeed *
+create_feed(Oid change_table, int column_count)
+{
+	int width = CES_FEED_CAPTURED + column_count + 1;
+	CesFeed *feed = palloc0(sizeof(CesFeed));
+
+	feed->layout = (CesLayout){.relid = change_table, .descriptor = CreateTemplateTupleDesc(width)};
+	feed->column_count = column_count;
+	feed->columns = palloc0(column_count * sizeof(CesColumn *));
+	feed->full_mask = empty_mask(column_count);
+	feed->mask = empty_mask(column_count);
+	feed->values = palloc0(width * sizeof(Datum));
+	feed->nulls = palloc0(width * sizeof(bool));
+	feed->nulls[CES_FEED_END_LSN] = true;
+
+	define(feed, CES_FEED_START_LSN, CES_START_LSN_COLUMN, BYTEAOID, -1);
+	define(feed, CES_FEED_END_LSN, "__$end_lsn", BYTEAOID, -1);
+	define(feed, CES_FEED_SEQVAL, "__$seqval", BYTEAOID, -1);
+	define(feed, CES_FEED_OPERATION, CES_OPERATION_COLUMN, INT4OID, -1);
+	define(feed, CES_FEED_MASK, CES_MASK_COLUMN, BYTEAOID, -1);
+	define(feed, width - 1, "__$command_id", INT4OID, -1);
+	return feed;
+}
+
+static void
+add_link(CesFeed *feed, const Link *link, CesColumn *column)
+{
+	int index = link->ordinal - 1;
+
+	if (link->is_key && column)
+		feed->key = lappend(feed->key, column);
+	if (index < 0)
+		return;
+
+	feed->columns[index] = column;
+	set_bit(feed->full_mask, index);
+	define(feed, CES_FEED_CAPTURED + index, link->name, column ? column->base_type : VOIDOID,
+		   column ? column->base_typmod : -1);
+}
+
+static CesFeed *
+build_feed(Oid change_table, const List *links, const CesTable *source)
+{
+	int column_count = 0;
+	CesFeed *feed;
+	ListCell *cell;
+
+	foreach(cell, links)
+		if (((Link *) lfirst(cell))->change_table == change_table)
+			column_count = Max(column_count, ((Link *) lfirst(cell))->ordinal);
+
+	feed = create_feed(change_table, column_count);
+	foreach(cell, links)
+	{
+		const Link *link = lfirst(cell);
+
+		if (link->change_table == change_table)
+			add_link(feed, link, column_by_number(source, link->number));
+	}
+	return feed;
+}
+
+static List *
+feeds_of(Oid source, Relation leaf)
+{
+	List *links = load_links(source);
+	const CesTable *table = links ? ces_table_describe(source, leaf) : NULL;
+	List *change_tables = NIL;
+	List *feeds = NIL;
+	ListCell *cell;
+
+	foreach(cell, links)
+		change_tables =
+			list_append_unique_oid(change_tables, ((Link *) lfirst(cell))->change_table);
+	foreach(cell, change_tables)
+		feeds = lappend(feeds, build_feed(lfirst_oid(cell), links, table));
+	return feeds;
+}
+
+/* A list of CesFeed.  The arguments are those of a sink's prepare(). */
+List *
+ces_feeds_load(Relation leaf, List *lineage)
+{
+	List *feeds = NIL;
+	ListCell *cell;
+
+	foreach(cell, lineage)
+		feeds = list_concat(feeds, feeds_of(lfirst_oid(cell), leaf));
+	return feeds;
+}
+
+bool
+ces_feed_changes_key(const CesFeed *feed, const CesRow *row)
+{
+	ListCell *cell;
+
+	foreach(cell, feed->key)
+		if (ces_column_changed(lfirst(cell), row))
+			return true;
+	return false;
+}
+
+/* Returns NULL if the update changed no captured column. */
+bytea *
+ces_feed_update_mask(CesFeed *feed, const CesRow *row)
+{
+	bool any = false;
+
+	memset(VARDATA(feed->mask), 0, VARSIZE(feed->mask) - VARHDRSZ);
+	for (int i = 0; i < feed->column_count; i++)
+	{
+		if (feed->columns[i] && ces_column_changed(feed->columns[i], row))
+		{
+			set_bit(feed->mask, i);
+			any = true;
+		}
+	}
+	return any ? feed->mask : NULL;
+}
+
+/* Values that were compressed stay so. */
+void
+ces_feed_set_captured(CesFeed *feed, const CesImage *image)
+{
+	Datum *values = feed->values + CES_FEED_CAPTURED;
+	bool *nulls = feed->nulls + CES_FEED_CAPTURED;
+
+	for (int i = 0; i < feed->column_count; i++)
+	{
+		const CesColumn *column = feed->columns[i];
+
+		nulls[i] = column == NULL || image->nulls[column->source];
+		if (nulls[i])
+			continue;
+
+		values[i] = image->values[column->source];
+		if (column->length == -1 && VARATT_IS_EXTERNAL(DatumGetPointer(values[i])))
+			values[i] = PointerGetDatum(
+				detoast_external_attr((struct varlena *) DatumGetPointer(values[i])));
+	}
+}

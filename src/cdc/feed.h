@@ -1,0 +1,42 @@
+/*
+ * feed.h
+ *		How a table's rows become those of its change tables.
+ */
+#ifndef CES_CDC_FEED_H
+#define CES_CDC_FEED_H
+
+#include "cdc/batch.h"
+#include "decode/table.h"
+
+/* The first columns of a feed's rows.  The captured ones follow, and then the command id. */
+typedef enum CesFeedColumn
+{
+	CES_FEED_START_LSN,
+	CES_FEED_END_LSN,
+	CES_FEED_SEQVAL,
+	CES_FEED_OPERATION,
+	CES_FEED_MASK,
+	CES_FEED_CAPTURED
+} CesFeedColumn;
+
+/* One capture instance, for the rows stored in one table or partition. */
+typedef struct CesFeed
+{
+	CesLayout layout;
+	int column_count;
+	const CesColumn **columns; /* by ordinal, from 0; NULL for one that was dropped */
+	List *key;				   /* of CesColumn, captured or not */
+	bytea *full_mask;
+
+	/* Room to build a row in. */
+	bytea *mask;
+	Datum *values;
+	bool *nulls;
+} CesFeed;
+
+extern List *ces_feeds_load(Relation leaf, List *lineage);
+extern bool ces_feed_changes_key(const CesFeed *feed, const CesRow *row);
+extern bytea *ces_feed_update_mask(CesFeed *feed, const CesRow *row);
+extern void ces_feed_set_captured(CesFeed *feed, const CesImage *image);
+
+#endif

@@ -1,0 +1,127 @@
+/*
+ * range.c
+ *		The rows of a change table between two LSNs, in order.
+ *
+ * We go to the primary key ourselves.  The planner's statistics never know of the newest rows,
+ * which are the ones that everybody asks for.
+ */
+#include "postgres.h"
+
+#include "access/relscan.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "compat.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/fmgroids.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "cdc/range.h"
+
+static Relation
+open_key(Relation table)
+{
+	Relation index = NULL;
+
+	/* This has the side effect of finding the primary key. */
+	list_free(RelationGetIndexList(table));
+	if (OidIsValid(table->rd_pkindex))
+		index = index_open(table->rd_pkindex, AccessShareLock);
+
+	if (index == NULL || index->rd_index->indkey.values[0] != CES_START_LSN_NUMBER ||
+		index->rd_opcintype[0] != BYTEAOID)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("change table \"%s\" lacks its primary key",
+							   RelationGetRelationName(table))));
+	return index;
+}
+
+/* Both ends are included.  The rows are those that the active snapshot shows. */
+void
+ces_range_open(CesRange *range, Oid relid, LOCKMODE mode, Datum from_lsn, Datum to_lsn)
+{
+	ScanKeyData bounds[2];
+
+	range->table = table_open(relid, mode);
+	range->index = open_key(range->table);
+	range->row = table_slot_create(range->table, NULL);
+
+	ScanKeyInit(&bounds[0], 1, BTGreaterEqualStrategyNumber, F_BYTEAGE, from_lsn);
+	ScanKeyInit(&bounds[1], 1, BTLessEqualStrategyNumber, F_BYTEALE, to_lsn);
+	range->scan = ces_index_beginscan(range->table, range->index, GetActiveSnapshot(), 2);
+	index_rescan(range->scan, bounds, 2, NULL, 0);
+}
+
+bool
+ces_range_next(CesRange *range)
+{
+	CHECK_FOR_INTERRUPTS();
+	return index_getnext_slot(range->scan, ForwardScanDirection, range->row);
+}
+
+/* Goes back to a row that ces_range_next() gave, once that has come to the end. */
+void
+ces_range_fetch(CesRange *range, ItemPointerData place)
+{
+	bool has_more = false;
+
+	CHECK_FOR_INTERRUPTS();
+	if (!table_index_fetch_tuple(range->scan->xs_heapfetch, &place, range->scan->xs_snapshot,
+								 range->row, &has_more, NULL) &&
+		!table_tuple_fetch_row_version(range->table, &place, range->scan->xs_snapshot, range->row))
+		elog(ERROR, "could not fetch a row of \"%s\" again", RelationGetRelationName(range->table));
+}
+
+void
+ces_range_close(CesRange *range)
+{
+	ExecDropSingleTupleTableSlot(range->row);
+	index_endscan(range->scan);
+	index_close(range->index, NoLock);
+	table_close(range->table, NoLock);
+}
+
+Form_pg_attribute
+ces_range_column(const CesRange *range, const char *name)
+{
+	int number = SPI_fnumber(RelationGetDescr(range->table), name);
+
+	if (number <= 0)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
+						errmsg("change table \"%s\" has no column \"%s\"",
+							   RelationGetRelationName(range->table), name)));
+	return TupleDescAttr(RelationGetDescr(range->table), number - 1);
+}
+
+/*
+ * Deletes "threshold" rows of a range, and the rest of the last one's transaction.  If there are
+ * more, moves "from_lsn" up to them and returns true.  Works on cdc.lsn_time_mapping too.  A row
+ * that another cleanup is deleting is left to that one.
+ */
+bool
+ces_range_delete(Oid relid, CesLsn *from_lsn, Datum to_lsn, int64 threshold)
+{
+	CesLsn bound = *from_lsn;
+	CesRange range;
+	bool has_more = false;
+
+	ces_range_open(&range, relid, RowExclusiveLock, PointerGetDatum(&bound), to_lsn);
+	for (int64 deleted = 0; ces_range_next(&range); deleted++)
+	{
+		bool isnull;
+		const uint8 *lsn = ces_lsn_bytes(slot_getattr(range.row, CES_START_LSN_NUMBER, &isnull));
+		TM_FailureData unused;
+
+		has_more = deleted >= threshold && memcmp(lsn, from_lsn->bytes, CES_LSN_SIZE) != 0;
+		memcpy(from_lsn->bytes, lsn, CES_LSN_SIZE);
+		if (has_more)
+			break;
+		table_tuple_delete(range.table, &range.row->tts_tid, GetCurrentCommandId(true),
+						   GetActiveSnapshot(), InvalidSnapshot, false, &unused, false);
+	}
+	ces_range_close(&range);
+	return has_more;
+}

@@ -1,0 +1,44 @@
+/*
+ * range.h
+ *		The rows of a change table between two LSNs, in order.
+ */
+#ifndef CES_CDC_RANGE_H
+#define CES_CDC_RANGE_H
+
+#include "access/genam.h"
+#include "executor/tuptable.h"
+
+#include "cdc/columns.h"
+
+typedef struct CesRange
+{
+	Relation table;
+	TupleTableSlot *row; /* the current one */
+
+	/* Private to range.c. */
+	Relation index;
+	IndexScanDesc scan;
+} CesRange;
+
+/* A change table's first columns stay where they are. */
+#define CES_START_LSN_NUMBER 1
+#define CES_OPERATION_NUMBER 4
+#define CES_MASK_NUMBER 5
+
+extern void ces_range_open(CesRange *range, Oid relid, LOCKMODE mode, Datum from_lsn, Datum to_lsn);
+extern bool ces_range_next(CesRange *range);
+extern void ces_range_fetch(CesRange *range, ItemPointerData place);
+extern void ces_range_close(CesRange *range);
+
+extern Form_pg_attribute ces_range_column(const CesRange *range, const char *name);
+extern bool ces_range_delete(Oid relid, CesLsn *from_lsn, Datum to_lsn, int64 threshold);
+
+static inline CesRowKind
+ces_range_kind(CesRange *range)
+{
+	bool isnull;
+
+	return DatumGetInt32(slot_getattr(range->row, CES_OPERATION_NUMBER, &isnull));
+}
+
+#endif

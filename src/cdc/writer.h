@@ -1,0 +1,13 @@
+/*
+ * writer.h
+ *		Stores a batch in its tables.
+ */
+#ifndef CES_CDC_WRITER_H
+#define CES_CDC_WRITER_H
+
+#include "cdc/batch.h"
+
+extern bool ces_writer_lock(const CesBatch *batch);
+extern void ces_writer_store(CesBatch *batch);
+
+#endif
