@@ -3,7 +3,7 @@
 import pytest
 
 from harness import Stream, wait_until
-from harness.processes import idleness, private_memory
+from harness.processes import private_memory
 
 MB = 1024 * 1024
 ALLOWANCE = 128 * MB
@@ -41,7 +41,7 @@ def test_one_huge_transaction(new_cluster, mock, rows, broker):
     assert writer.returncode == 0
     if broker == "down":
         watch_until(lambda: stream.status()["state"] == "retrying", "the outage to show")
-        watch_until(idleness(worker), "the worker to block")
+        watch_until(lambda: stream.status()["waiting_for"] == "stream groups", "the worker to rest")
         mock.start()
     watch_until(lambda: db.call("ces.wait_for_delivery", "20 ms"), "delivery")
 

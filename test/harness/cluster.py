@@ -85,7 +85,7 @@ class Cluster(Server):
         self._launch(
             [postgres_program("postgres"), "-D", self.data],
             self._is_ready,
-            env=self.environment(),
+            env=self._server_environment(),
             **_server_identity(),
         )
 
@@ -170,7 +170,7 @@ class Cluster(Server):
         return programs.run(
             [postgres_program(program), *arguments],
             cwd=self.directory,
-            env=self.environment(),
+            env=self._server_environment(),
             **_server_identity(),
         )
 
@@ -181,6 +181,11 @@ class Cluster(Server):
         if crash := _CRASH.search(log):
             context = log[max(0, crash.start() - 2000) : crash.end() + 2000]
             raise AssertionError(f"the server crashed:\n{context}")
+
+    def _server_environment(self) -> dict[str, str]:
+        """A sanitized build of ces needs the sanitizer's runtime loaded before the server."""
+        preload = os.environ.get("CES_SERVER_PRELOAD")
+        return self.environment() | ({"LD_PRELOAD": preload} if preload else {})
 
     def _create(self) -> None:
         if self._primary:

@@ -1,0 +1,1 @@
+"""A seeded campaign of faults under mixed load, and the check of what came through."""

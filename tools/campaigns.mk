@@ -1,0 +1,38 @@
+# Checks too long for "make test".
+#
+#   make chaos [CHAOS_FAULTS=1000] [CHAOS_SEED=1]   faults under load; see test/chaos
+#   make test-sanitized                             the suite under AddressSanitizer and UBSan
+#   make test-all [MAJORS='16 17 18']               the suite on this PostgreSQL and on those
+#
+# The other majors come from conda-forge, with its current librdkafka; they need micromamba.
+
+CHAOS_FAULTS ?= 1000
+CHAOS_SEED ?= 1
+MAJORS ?= 16 17 18
+
+SANITIZE = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+.PHONY: chaos test-sanitized test-all test-majors
+
+chaos:
+	@$(SETUP) test
+	@CHAOS_FAULTS=$(CHAOS_FAULTS) CHAOS_SEED=$(CHAOS_SEED) \
+		$(AGAIN) pytest PYTEST_ARGS='-s test/test_chaos.py'
+
+# The server is not built with the sanitizer, so the harness preloads its runtime.  Freed memory
+# that it holds back would fail the tests of memory use, which are left out.
+test-sanitized:
+	@$(SETUP) test
+	@CES_SERVER_PRELOAD=$$($(CC) -print-file-name=libasan.so) \
+		ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1 \
+		$(AGAIN) regress pytest STAGE=$(STAGE)-sanitized COPT='$(SANITIZE)' \
+		PYTEST_ARGS='--ignore=test/test_memory.py $(PYTEST_ARGS)'
+
+test-all: test
+	@$(AGAIN) test-majors
+
+test-majors:
+	@set -e; for major in $(MAJORS); do \
+		prefix=$$(CONDA_ROOT='$(STAGE_ROOT)' tools/conda_postgres.sh $$major); \
+		$(AGAIN) test PG_CONFIG=$$prefix/bin/pg_config; \
+	done
