@@ -75,3 +75,11 @@ def test_a_batch_that_is_too_large_blames_no_event(strict):
 def test_only_a_stopped_group_can_set_an_event_aside(strict):
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="is not stopped"):
         strict.db.call("ces.set_aside_event", strict.group)
+
+
+def test_nothing_overtakes_a_new_producers_first_batch(strict):
+    """The broker takes any sequence number from a producer that it has stored nothing of."""
+    strict.db.execute(f"""INSERT INTO t VALUES (1, {LARGE});
+                          INSERT INTO t SELECT generate_series(2, 5000)""")
+    strict.wait_for_state("stopped")
+    assert strict.broker.count(strict.topic) == 0

@@ -108,7 +108,9 @@ def test_40000_tables_in_one_group(new_cluster, mock):
     stream.drop()
     print(f"CPU s: first 2,000 adds {first:.2f}, last {last:.2f}; 300,000 rows with 2,000 tables")
     print(f"{with_few:.2f}, with 40,000 {with_all:.2f}; drop {time.monotonic() - start:.1f} s")
-    assert db.value("SELECT count(*) FROM pg_class WHERE relreplident = 'f' AND relname ~ '^t'") == 0
+    assert (
+        db.value("SELECT count(*) FROM pg_class WHERE relreplident = 'f' AND relname ~ '^t'") == 0
+    )
 
 
 @pytest.mark.long

@@ -175,6 +175,7 @@ BEGIN
     SELECT feature, gen_random_uuid(), (pg_control_system()).system_identifier, oid, first_lsn
     FROM pg_database WHERE datname = current_database();
     PERFORM ces_internal.begin_epoch(feature, '0/0');
+    PERFORM ces_internal.resume_tracking(feature);
     RETURN first_lsn;
 END $$;
 

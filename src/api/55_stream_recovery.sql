@@ -78,24 +78,6 @@ END $$;
 CALL ces_internal.publish('ces_internal.set_aside_event', 'ces', 'to_configure',
     'keep the one event that has stopped a stream group in ces.set_aside_events, and go on without it');
 
--- While streaming was stopped, nothing guarded the tables.
-CREATE FUNCTION ces_internal.repair_tracking(g ces.group_config) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    root regclass;
-BEGIN
-    FOR root IN
-        SELECT m.relid FROM ces.group_member AS m
-        WHERE m.group_id = g.group_id
-          AND EXISTS (SELECT FROM ces_internal.family(m.relid) AS f(relid) JOIN pg_class AS c ON c.oid = f.relid
-                      WHERE c.relreplident <> 'f' OR c.relpersistence <> 'p'
-                         OR NOT EXISTS (SELECT FROM ces.tracked_relation AS t WHERE t.relid = f.relid))
-    LOOP
-        PERFORM ces_internal.lock_writers_out(root);
-        PERFORM ces_internal.apply_tracking(root);
-    END LOOP;
-END $$;
-
 -- Gives streaming a new slot.  In what may be a copy, each group then waits to be named.
 CREATE FUNCTION ces_internal.restart_run(problem text, may_be_copy boolean) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -150,7 +132,6 @@ BEGIN
     END IF;
 
     FOR g IN SELECT * FROM ces.group_config WHERE NOT suspended AND (f.problem IS NOT NULL OR group_id = named.group_id) LOOP
-        PERFORM ces_internal.repair_tracking(g);
         PERFORM ces_internal.start_snapshot(g, relid) FROM ces.group_member
         WHERE group_id = g.group_id AND snapshot::boolean ORDER BY ordinal;
     END LOOP;

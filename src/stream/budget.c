@@ -139,7 +139,7 @@ ces_budget_await_partition_count(CesStream *stream, CesGroup *group, CesTopic *t
 
 	while (ces_budget_admit(stream, group))
 	{
-		if (topic->probe_time >= oldest && topic->partition_count > 0)
+		if (ces_producer_gate(topic)->count_time >= oldest)
 			return true;
 		if (topic->probe_index < 0)
 		{

@@ -85,6 +85,8 @@ ces_health_note(CesGroup *group, const CesFault *fault)
 {
 	CesError error;
 
+	if (!group->is_ours)
+		return;
 	record_error(&error, group, group->progress.health.state, fault, NULL, NULL);
 	log_error(group, &error);
 }
@@ -111,6 +113,9 @@ ces_health_report(CesGroup *group, const CesFault *fault, const char *topic,
 void
 ces_health_unreachable(CesGroup *group, const CesFault *fault, const char *topic)
 {
+	/* It only keeps its producer warm while the other worker has it. */
+	if (!group->is_ours)
+		return;
 	record_failure(group, CES_GROUP_RETRYING, fault, topic, group->ledger.oldest);
 	back_off(&group->progress.health, MAX_PROBE_BACKOFF_MS);
 }

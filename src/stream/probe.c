@@ -29,7 +29,8 @@ ask_for_topic(rd_kafka_t *handle, CesProbedTopic *topic)
 	result = rd_kafka_metadata(handle, 0, topic_handle, &metadata, REQUEST_TIMEOUT_MS);
 	if (result == RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
-		if (metadata->topic_cnt > 0)
+		if (metadata->topic_cnt > 0 &&
+			(metadata->topics[0].err || metadata->topics[0].partition_cnt > 0))
 		{
 			topic->result = metadata->topics[0].err;
 			topic->partition_count = metadata->topics[0].partition_cnt;

@@ -11,7 +11,6 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "stream/headers.h"
 #include "stream/health.h"
 #include "stream/producer.h"
 
@@ -41,6 +40,7 @@ create_producer(const CesGroup *group)
 	producer->max_batch_bytes = group->progress.health.max_batch_bytes;
 	dlist_init(&producer->groups);
 	ces_client_open(&producer->client, producer->connection, producer->max_batch_bytes);
+	ces_gates_init(&producer->gates, producer->client.handle);
 
 	MemoryContextSwitchTo(TopMemoryContext);
 	ces_producers = lappend(ces_producers, producer);
@@ -152,11 +152,8 @@ read_report(CesProducer *producer, rd_kafka_event_t *report)
 	while (!is_blamed && (message = rd_kafka_event_message_next(report)) != NULL)
 	{
 		CesTicket *ticket = message->_private;
-		rd_kafka_headers_t *headers;
 
-		if (ticket->header_pool &&
-			rd_kafka_message_detach_headers((rd_kafka_message_t *) message, &headers) == RD_KAFKA_RESP_ERR_NO_ERROR)
-			ces_headers_return(ticket->header_pool, headers);
+		ces_gate_take_report(ticket, message);
 
 		if (ledger != NULL && ticket->ledger != ledger)
 			ces_producer_retire_tickets(ces_group_of(ledger, ledger));
@@ -166,7 +163,7 @@ read_report(CesProducer *producer, rd_kafka_event_t *report)
 		producer->acknowledgements += ticket->is_acknowledged;
 		is_blamed = !ticket->is_acknowledged && !is_consequence(message->err);
 		if (is_blamed)
-			blame(ticket, message->err, rd_kafka_topic_name(message->rkt));
+			blame(ticket, message->err, ticket->gate->name);
 	}
 	if (ledger != NULL)
 		ces_producer_retire_tickets(ces_group_of(ledger, ledger));
@@ -190,6 +187,7 @@ static bool
 poll_producer(CesProducer *producer)
 {
 	const CesFault *fatal = &producer->client.fatal_fault;
+	const CesTicket *refused;
 	rd_kafka_event_t *report;
 	bool is_sound = true;
 	dlist_iter iterator;
@@ -198,6 +196,13 @@ poll_producer(CesProducer *producer)
 	{
 		is_sound = read_report(producer, report);
 		rd_kafka_event_destroy(report);
+	}
+
+	refused = producer->gates.refused;
+	if (is_sound && refused && !is_consequence(producer->gates.refusal))
+	{
+		blame(refused, producer->gates.refusal, refused->gate->name);
+		is_sound = false;
 	}
 
 	if (is_sound && awaits_explanation(producer))
@@ -234,64 +239,31 @@ ces_producer_add_ticket(CesGroup *group, const CesRecord *record)
 	return ticket;
 }
 
-static rd_kafka_resp_err_t
-produce(rd_kafka_t *handle, const CesRecord *record, int partition, CesTicket *ticket)
+/* The group has a producer. */
+CesGate *
+ces_producer_gate(CesTopic *topic)
 {
-	CesTopic *topic = record->target;
-	rd_kafka_headers_t *headers = NULL;
-	rd_kafka_resp_err_t code;
-
-	if (unlikely(handle == NULL))
-		return RD_KAFKA_RESP_ERR__FATAL;
-	if (unlikely(topic->handle == NULL) &&
-		(topic->handle = rd_kafka_topic_new(handle, topic->key.name, NULL)) == NULL)
-		return rd_kafka_last_error();
-
-	if (record->content_type)
-		headers = ces_headers_take(ticket->header_pool = ces_header_pool(record->content_type));
-
-	code = rd_kafka_producev(handle, RD_KAFKA_V_RKT(topic->handle), RD_KAFKA_V_PARTITION(partition),
-							 RD_KAFKA_V_MSGFLAGS(RD_KAFKA_MSG_F_COPY),
-							 RD_KAFKA_V_KEY(record->key.data, record->key.length),
-							 RD_KAFKA_V_VALUE((void *) record->value.data, record->value.length),
-							 RD_KAFKA_V_HEADERS(headers),
-							 RD_KAFKA_V_OPAQUE(ticket), RD_KAFKA_V_END);
-	if (unlikely(code != RD_KAFKA_RESP_ERR_NO_ERROR) && headers)
-		ces_headers_return(ticket->header_pool, headers);
-	return code;
+	if (unlikely(topic->gate == NULL))
+		topic->gate = ces_gate_open(&topic->key.group->producer->gates, topic->key.name);
+	return topic->gate;
 }
 
-/*
- * The group has a producer.  "partition" may be RD_KAFKA_PARTITION_UA, for the key to decide.
- * Returns false if the record could not be queued.
- */
+/* The group has a producer.  Returns false if the record is too large for its destination. */
 bool
 ces_producer_send(CesGroup *group, const CesRecord *record, int partition)
 {
-	CesProducer *producer = group->producer;
-	const char *topic = ((CesTopic *) record->target)->key.name;
-	CesTicket *ticket;
-	rd_kafka_resp_err_t code;
+	CesTopic *topic = record->target;
 
 	/* Event Hubs would drop the connection without a word.  What is on its way can still arrive. */
 	if (unlikely(record->key.length + record->value.length > group->channel.max_record_bytes))
 	{
 		CesTicket unissued = ces_ticket_for(&group->ledger, record);
 
-		blame(&unissued, RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE, topic);
+		blame(&unissued, RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE, topic->key.name);
 		return false;
 	}
 
-	ticket = ces_producer_add_ticket(group, record);
-	code = produce(producer->client.handle, record, partition, ticket);
-	if (likely(code == RD_KAFKA_RESP_ERR_NO_ERROR))
-		return true;
-
-	/* After a fatal fault, the next poll says why, discards the producer and voids the ticket. */
-	if (!is_consequence(code))
-	{
-		blame(ticket, code, topic);
-		ces_producer_discard(producer);
-	}
-	return false;
+	ces_gate_send(ces_producer_gate(topic), ces_producer_add_ticket(group, record), record,
+				  partition);
+	return true;
 }

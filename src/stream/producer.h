@@ -15,6 +15,7 @@ struct CesProducer
 	int max_batch_bytes;
 
 	CesClient client;
+	CesGates gates;
 	dlist_head groups;
 	Size ledger_memory; /* of all its groups */
 	int64 acknowledgements;
@@ -25,6 +26,7 @@ struct CesProducer
 	int64 acknowledgements_before_probe;
 	int64 faults_before_probe;
 	TimestampTz next_recheck;
+	TimestampTz last_refresh;
 	TimestampTz last_notice;
 };
 
@@ -38,6 +40,7 @@ extern void ces_producer_leave(CesGroup *group);
 extern bool ces_producer_suits(const CesProducer *producer, const CesGroup *group);
 extern void ces_producer_discard(CesProducer *producer);
 
+extern CesGate *ces_producer_gate(CesTopic *topic);
 extern CesTicket *ces_producer_add_ticket(CesGroup *group, const CesRecord *record);
 extern void ces_producer_retire_tickets(CesGroup *group);
 extern bool ces_producer_send(CesGroup *group, const CesRecord *record, int partition);

@@ -96,7 +96,7 @@ send_to_all_partitions(CesStream *stream, CesGroup *group, const CesRecord *reco
 	if (!ces_budget_await_partition_count(stream, group, topic))
 		return false;
 
-	count = topic->partition_count;
+	count = ces_producer_gate(topic)->partition_count;
 	for (int partition = 0; partition < count; partition++)
 	{
 		copy.completes_event = record->completes_event && partition == count - 1;
@@ -125,7 +125,7 @@ ces_stream_send(CesStream *stream, CesGroup *group, const CesRecord *record)
 		return true;
 	if (unlikely(record->to_all_partitions))
 		return send_to_all_partitions(stream, group, record);
-	return ces_producer_send(group, record, RD_KAFKA_PARTITION_UA);
+	return ces_producer_send(group, record, CES_ANY_PARTITION);
 }
 
 static void

@@ -78,9 +78,7 @@ ces_topic_obtain(CesGroup *group, const char *schema, const char *table)
 	topic = hash_search(topics, &key, HASH_ENTER, &found);
 	if (!found)
 	{
-		topic->handle = NULL;
-		topic->partition_count = 0;
-		topic->probe_time = 0;
+		topic->gate = NULL;
 		topic->needs_probe = true;
 		topic->probe_index = -1;
 		dlist_push_tail(&group->topics, &topic->group_link);
@@ -98,9 +96,9 @@ ces_topics_close(CesGroup *group)
 	{
 		CesTopic *topic = ces_topic_of(iterator);
 
-		if (topic->handle)
-			rd_kafka_topic_destroy(topic->handle);
-		topic->handle = NULL;
+		if (topic->gate)
+			ces_gate_close(topic->gate);
+		topic->gate = NULL;
 		topic->needs_probe = true;
 		topic->probe_index = -1;
 	}

@@ -5,8 +5,8 @@
 #ifndef CES_STREAM_TOPIC_H
 #define CES_STREAM_TOPIC_H
 
+#include "stream/gate.h"
 #include "stream/group.h"
-#include "stream/probe.h"
 
 typedef struct CesTopicKey
 {
@@ -18,11 +18,9 @@ typedef struct CesTopic
 {
 	CesTopicKey key;
 	dlist_node group_link;
-	rd_kafka_topic_t *handle; /* on the group's producer; NULL until something is sent */
-	int partition_count;	  /* 0 until a probe has found the topic */
+	CesGate *gate; /* on the group's producer; NULL until it is needed */
 	bool needs_probe;
-	TimestampTz probe_time; /* when partition_count was learned */
-	int probe_index;		/* its place in the producer's running probe, or -1 */
+	int probe_index; /* its place in the producer's running probe, or -1 */
 } CesTopic;
 
 #define ces_topic_of(iterator) dlist_container(CesTopic, group_link, (iterator).cur)

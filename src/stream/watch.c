@@ -2,9 +2,9 @@
  * watch.c
  *		Keeps an eye on the destinations, whether or not there is anything to send.
  *
- * A topic is probed when it is first used, after its producer has had trouble with a connection,
- * and when its closed group is due to try again.  A failed probe closes the group, and a
- * successful one opens it.
+ * A topic is probed when it is first used, every few minutes, after its producer has had trouble
+ * with a connection, and when its closed group is due to try again.  A failed probe closes the
+ * group, and a successful one opens it.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 
 #define RECHECK_INTERVAL_MS 1000
 #define STALL_MS 5000
+#define REFRESH_INTERVAL_MS 180000
 #define NOTICE_INTERVAL_MS 30000
 
 /* Stands in health.retry_at while a closed group's probe is pending. */
@@ -144,9 +145,9 @@ judge_topic(CesProducer *producer, CesTopic *topic, CesFault *fault)
 	topic->probe_index = -1;
 	if (producer->probe->result == RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
-		topic->partition_count = probed->partition_count;
-		topic->probe_time = GetCurrentTimestamp();
 		ces_fault_set(fault, probed->result, NULL);
+		if (probed->result == RD_KAFKA_RESP_ERR_NO_ERROR)
+			ces_gate_set_partition_count(ces_producer_gate(topic), probed->partition_count);
 		return probed->result == RD_KAFKA_RESP_ERR_NO_ERROR;
 	}
 
@@ -207,6 +208,18 @@ finish_probe(CesProducer *producer)
 	return true;
 }
 
+/* Topics gain partitions, and brokers forget producers. */
+static void
+refresh(CesProducer *producer, TimestampTz now)
+{
+	dlist_iter groups;
+
+	dlist_foreach(groups, &producer->groups)
+		request_probe(ces_producer_group(groups));
+	ces_gates_age(&producer->gates);
+	producer->last_refresh = now;
+}
+
 static void
 pass_on_notice(CesProducer *producer, TimestampTz now)
 {
@@ -233,6 +246,8 @@ ces_watch_producers(TimestampTz now)
 
 		if (producer->probe && ces_task_is_done(&producer->probe->task) && !finish_probe(producer))
 			continue;
+		if (TimestampDifferenceExceeds(producer->last_refresh, now, REFRESH_INTERVAL_MS))
+			refresh(producer, now);
 		if (producer->probe == NULL && producer->client.handle != NULL)
 			start_probe(producer, now);
 		if (producer->client.notice.code)

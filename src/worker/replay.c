@@ -146,7 +146,6 @@ take_census(CesStream *stream, bool take_all)
 static void
 hand_over(CesStream *stream, CesGroup *group)
 {
-	ces_producer_leave(group);
 	ces_group_publish(group, stream->role == CES_MAIN_WORKER ? CES_SECOND_WORKER : CES_MAIN_WORKER);
 	group->is_ours = group->is_level = false;
 	ces_status_wake(stream->status);

@@ -40,16 +40,3 @@ def cpu_seconds(pid: int) -> float:
     """User and system time of all the process's threads."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def idleness(pid: int, period: float = 0.5) -> Callable[[], bool]:
-    """A condition for wait_until: the process has used almost no CPU for a whole period."""
-    since, used = time.monotonic(), cpu_seconds(pid)
-
-    def is_idle() -> bool:
-        nonlocal since, used
-        if cpu_seconds(pid) - used > period / 10:
-            since, used = time.monotonic(), cpu_seconds(pid)
-        return time.monotonic() - since >= period
-
-    return is_idle

@@ -1,0 +1,53 @@
+/*
+ * gate.h
+ *		One topic on one producer: chooses partitions, and lets records through in a safe order.
+ */
+#ifndef CES_STREAM_GATE_H
+#define CES_STREAM_GATE_H
+
+#include "utils/hsearch.h"
+
+#include "stream/ledger.h"
+#include "stream/probe.h"
+
+/* For the key to decide. */
+#define CES_ANY_PARTITION (-1)
+
+/* A producer's gates. */
+typedef struct CesGates
+{
+	rd_kafka_t *handle;
+	HTAB *by_name;
+	MemoryContext memory;
+	MemoryContext held_memory;
+
+	/* The first record that librdkafka would not queue; none is given to it after that. */
+	CesTicket *refused;
+	rd_kafka_resp_err_t refusal;
+} CesGates;
+
+typedef struct CesGate
+{
+	char name[CES_TOPIC_NAME_SIZE]; /* hash key */
+	int partition_count;			/* 0 until a probe has found the topic */
+	TimestampTz count_time;
+
+	/* Private to gate.c. */
+	CesGates *gates;
+	int users;
+	rd_kafka_topic_t *handle;
+	struct GatePartition *partitions;
+	List *unassigned; /* held until the partitions are known */
+	uint32 keyless_count;
+} CesGate;
+
+extern void ces_gates_init(CesGates *gates, rd_kafka_t *handle);
+extern void ces_gates_age(CesGates *gates);
+
+extern CesGate *ces_gate_open(CesGates *gates, const char *topic);
+extern void ces_gate_close(CesGate *gate);
+extern void ces_gate_set_partition_count(CesGate *gate, int count);
+extern void ces_gate_send(CesGate *gate, CesTicket *ticket, const CesRecord *record, int partition);
+extern void ces_gate_take_report(CesTicket *ticket, const rd_kafka_message_t *report);
+
+#endif
