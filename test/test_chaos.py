@@ -1,0 +1,57 @@
+"""A short campaign; "make chaos" runs a long one, sized by CHAOS_FAULTS and CHAOS_SEED."""
+
+import os
+from collections import Counter
+from random import Random
+
+import pytest
+
+from chaos import check, faults
+from chaos.load import COLUMNS, SCHEMA, Load
+from harness import Cluster, Stream
+
+FAULTS = int(os.environ.get("CHAOS_FAULTS", "20"))
+SEED = int(os.environ.get("CHAOS_SEED", "0"))
+GROUP_TABLES = dict(zip(faults.GROUPS, [[*COLUMNS, "bulk"], ["item"]], strict=True))
+
+
+@pytest.fixture
+def system(kafka):
+    cluster = Cluster({"wal_keep_size": "64MB"})
+    cluster.start()
+    db = cluster.create_database()
+    system = faults.System(db, kafka, Load(db, SEED), Random(SEED))
+    yield system
+    print(system.db.cluster.log()[-5000:])
+    system.close()
+
+
+@pytest.mark.timeout(180 + 5 * FAULTS)
+def test_nothing_is_lost_invented_or_out_of_order(system):
+    db, kafka = system.db, system.kafka
+    db.execute(SCHEMA)
+    topics = {
+        group: Stream.create(db, kafka, *tables, group=group, partitions=3).topic
+        for group, tables in GROUP_TABLES.items()
+    }
+    db.call("sys.sp_cdc_enable_db")
+    for table in COLUMNS:
+        db.call("sys.sp_cdc_enable_table", "public", table, None)
+
+    plan = faults.plan(system.rng, FAULTS)
+    with system.load:
+        for fault in plan:
+            system.work()
+            fault(system)
+        system.work()
+
+    db = system.db
+    assert db.call("ces.wait_for_delivery", "120 s"), db.dicts("TABLE ces.status")
+    db.call("sys.sp_cdc_scan")
+    assert db.rows("TABLE ces.gap") == []
+    events = sum(check.check_topic(db, kafka, topics[g], t) for g, t in GROUP_TABLES.items())
+    changes = sum(check.check_change_table(db, table) for table in COLUMNS)
+    assert min(events, changes) > FAULTS
+
+    kinds = Counter(fault.__name__ for fault in plan)
+    print(f"seed {SEED}: {events} events and {changes} change rows survived {dict(kinds)}")
