@@ -11,6 +11,7 @@ EXTRA_CLEAN = $(GENERATED)
 
 # For consumers of the encodings Binary and Protobuf.
 DATA = schemas/ces.envelope.avsc schemas/ces.data.avsc schemas/ces.proto
+DATA += $(wildcard upgrades/ces--*--*.sql)
 
 # The install script is its parts, in the order of their numbers.
 SCRIPT_PARTS = $(sort $(wildcard src/api/*.sql))

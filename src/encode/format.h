@@ -32,7 +32,7 @@ struct CesFormat
 	const char *content_type; /* for the Kafka header; NULL for none */
 	bool is_text;
 
-	/* A delete that encode_key() has keyed is followed by a record with that key and no value. */
+	/* Where encode_key() applies, a delete is followed by a record with its key and no value. */
 	bool has_tombstones;
 
 	/* Works out what is constant for a route, in the current memory context. */
