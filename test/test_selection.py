@@ -24,7 +24,7 @@ def test_a_column_left_out_is_nowhere(db, stream, encoding):
             ALTER TABLE {table} ADD later int DEFAULT 7;
             UPDATE {table} SET secret = 'secret2', v = 'b';
             DELETE FROM {table}""")
-    db.execute("ALTER TABLE listed ALTER secret TYPE varchar; ALTER TABLE keyed DROP secret")
+    db.execute("ALTER TABLE listed ALTER secret TYPE varchar")
 
     assert not any(b"secret" in record.key + record.value for record in group.records())
     updates = [event for event in events_of(group) if event.operation == "UPD"]

@@ -211,9 +211,9 @@ money_array_text(CesValueWriter *writer, Datum value)
 static const struct
 {
 	Oid type;
+	Oid output;
 	CesPlainWriter plain;
 	CesText (*text)(CesValueWriter *writer, Datum value);
-	Oid output;
 } direct_writers[] = {
 	{.type = BOOLOID, .plain = put_boolean},
 	{.type = INT2OID, .plain = put_smallint},
