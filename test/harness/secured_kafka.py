@@ -4,7 +4,7 @@ import base64
 import secrets
 from collections.abc import Sequence
 
-from confluent_kafka.admin import AclBinding, AclBindingFilter
+from confluent_kafka.admin._acl import AclBinding, AclBindingFilter
 
 from .broker import TIMEOUT
 from .certificates import Authority

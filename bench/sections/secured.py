@@ -1,0 +1,47 @@
+"""The price of TLS and a login: one Kafka, in plain text and as an event hub."""
+
+from harness import Database
+from harness.secured_kafka import POLICY, USER, SecuredKafka
+
+from ..comparison import measure
+from ..drainers.ces import Ces
+from ..rig import Rig
+from ..shapes import HEADLINE
+
+
+class SecuredCes(Ces):
+    def __init__(self, kafka: SecuredKafka, destination_type: str) -> None:
+        super().__init__(kafka)
+        self._kafka = kafka
+        self._destination_type = destination_type
+
+    def prepare(self, db: Database, tables: list[str]) -> None:
+        super().prepare(db, tables)
+        kafka = self._kafka
+        if self._destination_type == "Kafka":
+            listener, login = "SASL", (USER, kafka.password)
+        else:
+            listener, login = "HUB", (POLICY, kafka.key)
+        db.call("ces.create_credential", "c", *login, ca_certificate=kafka.authority.certificate)
+        for stream in self._streams:
+            location = f"{kafka.addresses[listener]}/{stream.topic}"
+            db.call("ces.alter_stream_group", stream.group, self._destination_type, location, "c")
+
+
+def run(rig: Rig) -> None:
+    shapes = [shape for shape in rig.shapes if shape.name in HEADLINE]
+    if not shapes or not rig.wants(Ces.name):
+        return
+    with SecuredKafka(java_options=["-Xms1g", "-Xmx1g"]) as kafka:
+        variants = {
+            "plain text": Ces(kafka),
+            "TLS and SASL": SecuredCes(kafka, "Kafka"),
+            "as an event hub": SecuredCes(kafka, "AzureEventHubs"),
+        }
+        # The broker's first run would measure its compiler.
+        measure(rig, shapes[0], [variants["TLS and SASL"]], rig.scale / 2, 1, kafka)
+        for shape in shapes:
+            rig.report.table(f"Drain over TLS with SASL: {shape.name}")
+            for name, drainer in variants.items():
+                result = measure(rig, shape, [drainer], rig.scale, rig.runs, kafka)[Ces.name]
+                rig.report.figure(name, result.rate, "k changes/s", None, result.spread())
