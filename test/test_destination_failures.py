@@ -80,9 +80,9 @@ def token_service_fails(site):
 
 def no_permission(site):
     topic = site.kafka.new_topic()
-    site.kafka.deny(topic)
+    site.kafka.restrict(topic, "DESCRIBE_CONFIGS")
     feed = site.feed("HUB", site.policy_key(), topic)
-    return Failure(feed, "topic", 23690, "Data Sender", lambda: site.kafka.allow(topic))
+    return Failure(feed, "topic", 23690, "Data Sender", lambda: site.kafka.unrestrict(topic))
 
 
 def unknown_hub(site):
@@ -138,6 +138,14 @@ def closed_port(site):
     return Failure(feed, "connection", 23679, "firewall", relocation(site, feed, "HUB"))
 
 
+def unknown_host(site):
+    """A label this long is refused by the resolver itself, so no name server is asked."""
+    topic = site.kafka.new_topic()
+    location = f"{'x' * 64}.invalid/{topic}"
+    feed = site.feed("HUB", site.policy_key(), topic, destination_location=location)
+    return Failure(feed, "name lookup", 23679, "DNS", relocation(site, feed, "HUB"))
+
+
 CAUSES = [
     wrong_key,
     wrong_mechanism,
@@ -152,6 +160,7 @@ CAUSES = [
     key_of_another_certificate,
     no_tls_at_the_broker,
     closed_port,
+    unknown_host,
 ]
 
 
@@ -178,6 +187,17 @@ def test_failure_is_reported_and_heals(failures, cause):
     failure.fix()
     feed.check_complete()
     feed.wait_for_state("streaming")
+
+
+def test_login_may_see_the_topic_but_not_write(site):
+    topic = site.kafka.new_topic()
+    site.kafka.restrict(topic, "DESCRIBE")
+    feed = site.feed("HUB", site.policy_key(), topic)
+    feed.insert()
+    feed.wait_for_error(23690)
+
+    site.kafka.unrestrict(topic)
+    feed.check_complete()
 
 
 def test_throttling_keeps_order(site):
@@ -263,6 +283,13 @@ def test_session_ends_cleanly_during_a_check(site, silent_feed):
     cluster.configure({"log_disconnections": None})
     lines = cluster.log().splitlines()
     assert any(f"[{backend}]" in line and "disconnection:" in line for line in lines)
+
+
+def test_check_needs_only_one_broker(site):
+    topic = site.kafka.new_topic()
+    location = f"{HOST}:{free_port()},{site.kafka.addresses['TLS']}/{topic}"
+    feed = site.feed("TLS", {"identity": "Anonymous"}, topic, destination_location=location)
+    assert feed.check()["topic"]["result"] == "ok"
 
 
 def test_check_covers_each_topic_of_a_template(site):

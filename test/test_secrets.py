@@ -110,6 +110,22 @@ def test_secret_is_found_nowhere(site):
     assert "setval('ces.credential_key" not in db.run("pg_dump")
 
 
+def test_database_owner_can_dump(db):
+    owner = f"{db.name}_owner"
+    db.execute(f"CREATE ROLE {owner}; ALTER DATABASE {db.name} OWNER TO {owner}")
+    db.call("ces.create_credential", "c", POLICY, new_key())
+    assert POLICY in db.run("pg_dump", f"--role={owner}")
+
+
+def test_largest_secret_stays_behind_row_security(db):
+    db.call("ces.create_credential", "c", "user", "x" * 8000)
+    db.execute("ANALYZE ces.credential_secret")
+    table = "'ces.credential_secret'::regclass"
+    assert db.column(f"SELECT staattnum FROM pg_statistic WHERE starelid = {table}") == [1, 2]
+    toast = f"SELECT pg_relation_size(reltoastrelid) FROM pg_class WHERE oid = {table}"
+    assert not db.value(toast)
+
+
 def test_other_statements_are_still_logged(db):
     with pytest.raises(psycopg.errors.DivisionByZero):
         db.execute("SELECT 42 / 0")

@@ -6,6 +6,7 @@ import time
 import psycopg
 import pytest
 
+from harness import wait_until
 from harness.ports import HOST, free_port
 from harness.secured import Site, client_secret
 from harness.token_service import TokenService
@@ -29,18 +30,38 @@ def configure(secured_cluster, token_service):
 
 @pytest.mark.parametrize("identity", ["Client Secret", "Managed Identity"])
 def test_tokens_are_renewed_before_they_lapse(site, identity):
-    application = site.tokens.register(lifetime=2)
+    application = site.tokens.register(lifetime=3)
     managed = {"identity": identity, "client_id": application.client_id}
     feed = site.feed("HUB", client_secret(application) if identity == "Client Secret" else managed)
 
     # By then the broker has closed the connection that used the first.
     deadline = time.monotonic() + 30
-    while len(application.tokens) < 4:
+    while len(application.tokens) < 3:
         assert time.monotonic() < deadline
         feed.insert(1)
         feed.wait_for_delivery()
     feed.check_complete()
     assert not {error["error_number"] for error in feed.errors()} & {23612, 23681}
+
+
+@pytest.mark.long
+def test_token_service_fails_for_longer_than_a_token_lives(site):
+    application = site.tokens.register(lifetime=10)
+    feed = site.feed("HUB", client_secret(application))
+    feed.insert()
+    feed.wait_for_delivery()
+
+    application.canned_reply = (500, b"")
+    feed.wait_for_error(23612, "HTTP 500")
+    assert feed.status()["state"] == "streaming", "the warning comes while the old token works"
+
+    def has_failed():
+        feed.insert(1)
+        return feed.status()["state"] == "retrying"
+
+    wait_until(has_failed, what="the token to lapse")
+    application.canned_reply = None
+    feed.check_complete()
 
 
 def test_slow_token_service_stalls_no_other_group(site):

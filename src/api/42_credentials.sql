@@ -20,13 +20,15 @@ SELECT pg_extension_config_dump('ces.credential_config', '');
 GRANT SELECT ON ces.credential_config TO pg_database_owner;
 
 -- A dump has neither of the next two, so a restored credential has no secret, owner or grants.
--- Row security with no policy keeps out pg_read_all_data and pg_write_all_data.
+-- Row security with no policy keeps out pg_read_all_data, which could still read statistics and
+-- a TOAST table.
 CREATE TABLE ces.credential_secret (
     secret_id uuid PRIMARY KEY,
     owner oid NOT NULL,
     sealed bytea NOT NULL
 );
-ALTER TABLE ces.credential_secret ENABLE ROW LEVEL SECURITY;
+ALTER TABLE ces.credential_secret ENABLE ROW LEVEL SECURITY,
+    ALTER sealed SET STATISTICS 0, ALTER sealed SET STORAGE PLAIN;
 COMMENT ON TABLE ces.credential_secret IS 'each credential''s owner and encrypted secret';
 
 CREATE TABLE ces.credential_grant (
@@ -203,9 +205,9 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     PERFORM ces_internal.check_certificate(c.certificate, 'certificate');
     PERFORM ces_internal.check_certificate(c.ca_certificate, 'ca_certificate');
-    IF octet_length(secret) > 16384 OR length(c.user_name) > 256 THEN
+    IF octet_length(secret) > 8000 OR length(c.user_name) > 256 THEN
         PERFORM ces_internal.refuse_credential('identity or secret is too long',
-                                               'An identity has up to 256 characters, and a secret up to 16384 bytes.');
+                                               'An identity has up to 256 characters, and a secret up to 8000 bytes.');
     ELSIF ces_internal.is_policy_key(c.user_name) THEN
         PERFORM ces_internal.refuse_credential('identity looks like a key',
                                                'Give the policy''s name as identity, and its key as secret.');

@@ -9,10 +9,9 @@
 
 #include <netdb.h>
 
+#include "compat.h"
 #include "miscadmin.h"
-#include "storage/latch.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
 #include "stream/check.h"
 #include "stream/diagnosis.h"
@@ -105,7 +104,8 @@ wait_for_news(Check *check)
 	long remaining_ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), check->deadline);
 
 	WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-					  ces_wakeup_read_fd(), Min(remaining_ms, MAX_SLEEP_MS), PG_WAIT_EXTENSION);
+					  ces_wakeup_read_fd(), Min(remaining_ms, MAX_SLEEP_MS),
+					  ces_wait_event("CesDestination"));
 	ResetLatch(MyLatch);
 	ces_wakeup_clear();
 	CHECK_FOR_INTERRUPTS();
@@ -176,28 +176,31 @@ fail_to_connect(Check *check)
 				fault->code, fault->text);
 }
 
-/* One broker's refusal is the last word only if there is no other broker. */
+/* Not being reached is no refusal: another address or another broker may yet answer. */
 static bool
-is_refused(const Check *check)
+is_refused(const CesFault *fault)
 {
-	return check->client.connection_fault.code != RD_KAFKA_RESP_ERR_NO_ERROR &&
-		   (strchr(check->details[STAGE_CONNECTION], ',') == NULL ||
-			ces_task_is_done(&check->probe->task));
+	return fault->code != RD_KAFKA_RESP_ERR_NO_ERROR &&
+		   ces_diagnose(fault).number != CES_ERROR_UNREACHABLE;
 }
 
 static bool
 ask_for_topics(Check *check, const List *topics)
 {
+	const CesFault *fault = &check->client.connection_fault;
+
 	for (;;)
 	{
 		check->probe = ces_probe_start(&check->client, topics);
 		while (!ces_task_is_done(&check->probe->task))
-			if (is_refused(check) || !wait_for_news(check))
+			if (!wait_for_news(check) || is_refused(fault))
 				return fail_to_connect(check);
 
 		if (check->probe->result == RD_KAFKA_RESP_ERR_NO_ERROR)
 			return true;
-		if (is_refused(check) || !wait_for_news(check))
+
+		/* With no complaint, the broker may only be slower than a probe's patience. */
+		if (!wait_for_news(check) || fault->code != RD_KAFKA_RESP_ERR_NO_ERROR)
 			return fail_to_connect(check);
 		ces_task_release(&check->probe->task);
 		check->probe = NULL;

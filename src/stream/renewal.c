@@ -26,15 +26,20 @@ schedule(CesRenewal *renewal, int64 pause_ms)
 		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), Max(pause_ms, MIN_PAUSE_MS));
 }
 
-/* The handle keeps its old token, which may have some life left. */
+/* While the old token lives, this is only a warning. */
 static void
 note_failure(CesClient *client, const char *reason, bool is_refused)
 {
 	CesRenewal *renewal = &client->renewal;
 	int first_pause_ms = is_refused ? PAUSE_AFTER_REFUSAL_MS : MIN_PAUSE_MS;
 
-	ces_fault_set(&client->connection_fault, CES_FAULT_TOKEN, reason);
-	client->connection_faults++;
+	if (ces_renewal_lacks_token(renewal))
+	{
+		ces_fault_set(&client->connection_fault, CES_FAULT_TOKEN, reason);
+		client->connection_faults++;
+	}
+	else
+		ces_fault_set(&client->notice, CES_FAULT_TOKEN, reason);
 	schedule(renewal, Min(first_pause_ms << Min(renewal->failures, 5), MAX_PAUSE_MS));
 	renewal->failures++;
 }

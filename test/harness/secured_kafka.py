@@ -68,19 +68,21 @@ class SecuredKafka(Kafka):
         self.properties |= self._tls_properties() | self._login_properties()
         self.properties |= {
             "message.max.bytes": 1_046_528,
+            # Event Hubs creates a hub for a client that allows it, so ces must not.
+            "auto.create.topics.enable": "true",
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "allow.everyone.if.no.acl.found": "true",
             "super.users": "User:ANONYMOUS",
             "num.network.threads": 1,
         }
 
-    def deny(self, topic: str) -> None:
-        """Those who log in may not use the topic until allow()."""
-        binding = AclBinding("TOPIC", topic, "LITERAL", "User:*", "*", "ALL", "DENY")
+    def restrict(self, topic: str, operation: str) -> None:
+        """Those who log in may do only this with the topic, until unrestrict()."""
+        binding = AclBinding("TOPIC", topic, "LITERAL", "User:*", "*", operation, "ALLOW")
         self.admin.create_acls([binding])[binding].result(TIMEOUT)
 
-    def allow(self, topic: str) -> None:
-        bindings = AclBindingFilter("TOPIC", topic, "LITERAL", "User:*", "*", "ALL", "DENY")
+    def unrestrict(self, topic: str) -> None:
+        bindings = AclBindingFilter("TOPIC", topic, "LITERAL", "User:*", "*", "ANY", "ANY")
         self.admin.delete_acls([bindings])[bindings].result(TIMEOUT)
 
     def _tls_properties(self) -> dict[str, str | int]:
