@@ -122,3 +122,9 @@ def test_largest_records_fit_event_hubs(site):
     feed.check_complete()
     assert 900_000 < max(len(record.value) for record in feed.records()) < 1_000_000
     assert feed.errors() == []
+
+
+def test_kafka_creates_topics_if_the_broker_does(site):
+    feed = site.feed("TLS", {"identity": "Anonymous"}, site.kafka.unused_topic_name())
+    feed.insert()
+    feed.check_complete()
