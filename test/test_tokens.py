@@ -28,7 +28,9 @@ def configure(secured_cluster, token_service):
     secured_cluster.configure(token_service.settings())
 
 
-@pytest.mark.parametrize("identity", ["Client Secret", "Managed Identity"])
+@pytest.mark.parametrize(
+    "identity", ["Client Secret", pytest.param("Managed Identity", marks=pytest.mark.long)]
+)
 def test_tokens_are_renewed_before_they_lapse(site, identity):
     application = site.tokens.register(lifetime=3)
     managed = {"identity": identity, "client_id": application.client_id}

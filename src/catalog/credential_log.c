@@ -22,7 +22,7 @@ may_hold_secret(const char *statement)
 
 	for (; statement && *statement; statement++)
 		for (Size i = 0; i < lengthof(signs); i++)
-			if (pg_ascii_tolower(*statement) == signs[i][0] &&
+			if ((char) pg_ascii_tolower(*statement) == signs[i][0] &&
 				pg_strncasecmp(statement, signs[i], strlen(signs[i])) == 0)
 				return true;
 	return false;
