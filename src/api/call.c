@@ -21,6 +21,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/config.h"
+#include "catalog/version.h"
 #include "status/shared.h"
 
 PG_FUNCTION_INFO_V1(ces_call_to_configure);
@@ -84,6 +85,7 @@ call_body(FunctionCallInfo fcinfo)
 	{
 		FmgrInfo *body = MemoryContextAlloc(routine->fn_mcxt, sizeof(FmgrInfo));
 
+		ces_require_matching_version();
 		fmgr_info_cxt(find_body(routine->fn_oid), body, routine->fn_mcxt);
 		routine->fn_extra = body;
 	}

@@ -26,6 +26,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/config.h"
+#include "catalog/version.h"
 #include "decode/decoder.h"
 #include "decode/slot.h"
 #include "encode/value.h"
@@ -43,6 +44,9 @@
 
 /* How long a feature that needs a person waits before we look again. */
 #define STOPPED_RETRY_MS 60000
+
+/* Nothing wakes us when the extension is updated. */
+#define VERSION_POLL_MS 1000
 
 bool ces_workers_enabled = true;
 
@@ -167,6 +171,7 @@ ces_worker_begin_transaction(void)
 	StartTransactionCommand();
 	SPI_connect();
 	PushActiveSnapshot(GetTransactionSnapshot());
+	ces_require_matching_version();
 	replorigin_session_origin = CES_OWN_ORIGIN;
 }
 
@@ -276,6 +281,38 @@ open_run(CesWorker *worker)
 	return MyReplicationSlot != NULL;
 }
 
+static bool
+versions_match(CesWorker *worker, bool should_report)
+{
+	CesMismatch mismatch;
+	bool match;
+
+	StartTransactionCommand();
+	match = !ces_find_version_mismatch(&mismatch);
+	if (!match && should_report)
+	{
+		ereport(LOG, (errmsg("%s is stopped: %s", MyBgworkerEntry->bgw_name, mismatch.message),
+					  errhint("%s", mismatch.hint)));
+		record_failure(worker, psprintf("%s. %s", mismatch.message, mismatch.hint), 0);
+	}
+	CommitTransactionCommand();
+	return match;
+}
+
+/* Waiting, unlike failing, logs the problem once.  Returns false if we are told to stop. */
+static bool
+await_matching_version(CesWorker *worker)
+{
+	for (bool is_first = true; !versions_match(worker, is_first); is_first = false)
+	{
+		ces_status_set_waiting(worker->process, "upgrade");
+		ces_worker_sleep(worker, NULL, VERSION_POLL_MS);
+		if (ces_worker_should_stop())
+			return false;
+	}
+	return true;
+}
+
 static void
 fix_settings(void)
 {
@@ -325,7 +362,7 @@ ces_worker_run(Datum argument, CesFeature feature, CesRole role, CesWorkerLoop l
 
 	PG_TRY();
 	{
-		if (role != CES_MAIN_WORKER || open_run(&worker))
+		if (role != CES_MAIN_WORKER || (await_matching_version(&worker) && open_run(&worker)))
 			loop(&worker);
 	}
 	PG_CATCH();

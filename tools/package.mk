@@ -1,0 +1,29 @@
+# Releases, included at the end of the Makefile.
+#
+#   make deb       dist/postgresql-NN-ces_VERSION-1_ARCH.deb, for the PostgreSQL that PG_CONFIG names
+#   make dist      dist/ces-VERSION.tar.gz, from the last commit
+#   make freeze    fixes this version's install script; from then on a change needs a new version
+#                  in ces.control and a script upgrades/ces--OLD--NEW.sql
+#
+# The package's maintainer is git's user, unless DEB_MAINTAINER='Name <address>' is given.
+
+DIST_DIR ?= dist
+DEB_REVISION ?= 1
+
+.PHONY: deb dist freeze
+
+# CES_VERSION comes from there.
+$(OBJS): ces.control
+
+deb:
+	@$(SETUP) build
+	@PG_CONFIG='$(PG_CONFIG)' JOBS='$(JOBS)' tools/deb.sh '$(EXTVERSION)-$(DEB_REVISION)' '$(DIST_DIR)'
+
+dist:
+	@git diff --quiet HEAD -- || echo 'dist: the archive leaves out uncommitted changes' >&2
+	@mkdir -p '$(DIST_DIR)'
+	git archive --prefix=ces-$(EXTVERSION)/ --output='$(DIST_DIR)/ces-$(EXTVERSION).tar.gz' HEAD
+
+freeze:
+	@mkdir -p upgrades
+	cat $(SCRIPT_PARTS) | sha256sum | cut -d ' ' -f 1 > upgrades/$(EXTVERSION).sha256
