@@ -11,4 +11,5 @@ The headline figures, and then the other shapes:
 
   --sections drain_kafka drain_mock latency --shapes bulk oltp --runs 3 --output DIRECTORY
   --sections drain_kafka drain_mock --runs 1 --only ces Debezium pgoutput "bare producer"
+      --shapes huge wide text documents values_100kb values_10mb partitions tables groups
 """

@@ -123,7 +123,8 @@ def _run_once(rig: Rig, shape: Shape, scale: float, results: Sequence[Result]) -
         changes = shape.write(db, scale)
         backlog = Backlog(db, changes, db.value("SELECT pg_current_wal_lsn()::text"))
 
-        for result in sorted(results[::-1], key=lambda result: result.drainer.follows_ces):
+        results.reverse()
+        for result in sorted(results, key=lambda result: result.drainer.follows_ces):
             stopwatch = Stopwatch(db.cluster)
             check_count(result.drainer.name, result.drainer.drain(backlog, stopwatch), changes)
             result.changes = changes
