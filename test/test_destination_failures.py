@@ -216,7 +216,7 @@ def test_throttling_keeps_order(site):
 
 def test_record_too_large_for_the_topic(site):
     topic = site.kafka.unused_topic_name()
-    site.kafka.create_topic(topic, config={"max.message.bytes": "300000"})
+    site.kafka.create_topic(topic, config={"max.message.bytes": "200000"})
     feed = site.feed("HUB", site.policy_key(), topic, max_message_size_kb=512)
     feed.insert(2, width=400_000)
     feed.wait_for_error(23646, "max_message_size_kb")

@@ -28,9 +28,6 @@ static const Property common_properties[] = {
 	{"enable.gapless.guarantee", "true"},
 	{"message.timeout.ms", "0"},
 
-	/* The Java client's hash, so that a key keeps its partition when ces takes over a topic. */
-	{"partitioner", "murmur2_random"},
-
 	/* Our own budget bounds the queue. */
 	{"queue.buffering.max.messages", "10000000"},
 	{"queue.buffering.max.kbytes", "2097151"},
