@@ -107,6 +107,7 @@ lint-c: lint-build
 	cd $(STAGE)/lint && cppcheck -q -j $(JOBS) --cppcheck-build-dir=$(STAGE)/cppcheck \
 		--enable=warning,portability --error-exitcode=1 --inline-suppr \
 		-I . -I src -I $(includedir_server) --suppress='*:$(includedir_server)/*' \
+		-DPROTOBUF_C_VERSION_NUMBER=1004001 \
 		-D__GNUC__=12 -D__x86_64__ '-D__builtin_types_compatible_p(a,b)=1' $(SRCS) $(TOOL_SRCS)
 
 lint-scripts:
