@@ -9,13 +9,13 @@ from harness import Stream
 
 
 def story(stream):
-    """Each row event as (operation, table, row), and each DDL event as its details."""
+    """Each row event as (operation, table, row), and each DDL event as its "ddl" object."""
     told = {}
     for record in stream.records():
         envelope = json.loads(record.value)
         data = json.loads(envelope["data"])
         if envelope["operation"] == "DDL":
-            event = data["ddl"]["details"]
+            event = data["ddl"]
             assert event.pop("db") == stream.db.name
         else:
             row = json.loads(data["eventrow"]["current"])
@@ -121,3 +121,48 @@ def test_truncation_is_not_announced_after_newer_rows(db, mock):
     Stream.create(db, mock, "t", ddl_events=1)
     with pytest.raises(errors.ObjectNotInPrerequisiteState, match="wrote new rows"):
         db.execute("TRUNCATE t")
+
+
+def test_hidden_columns_stay_hidden(db, mock):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, v text, secret text)")
+    excluding, including = (Stream.create(db, mock, ddl_events=1) for _ in range(2))
+    excluding.add("t", excluded_columns="secret")
+    including.add("t", included_columns="id, v")
+    db.execute("""
+        ALTER TABLE t RENAME secret TO hidden;
+        ALTER TABLE t RENAME v TO w;
+        ALTER TABLE t ALTER hidden TYPE varchar USING upper(hidden);
+        INSERT INTO t VALUES (1, 'a', 'x');
+        ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, hidden);
+        ALTER TABLE t DROP hidden, DROP w;
+        ALTER TABLE t ADD hidden text, ADD w text;
+        INSERT INTO t VALUES (2, 'x', 'b')""")
+
+    common = [
+        ddl("RENAME_COLUMN", column="v", type="text", new_column="w"),
+        ("INS", "t", {"id": "1", "w": "a"}),
+        ddl("CHANGE_KEY", key=["id"], new_key=[]),
+        ddl("DROP_COLUMN", column="w", type="text"),
+    ]
+    assert story(including) == [*common, ("INS", "t", {"id": "2"})]
+    assert story(excluding) == [
+        *common,
+        ddl("ADD_COLUMN", column="w", type="text"),
+        ("INS", "t", {"id": "2", "w": "b"}),
+    ]
+
+
+def test_dropping_the_last_included_column_lets_no_other_out(db, mock):
+    db.execute("CREATE TABLE t (v text, secret text)")
+    stream = Stream.create(db, mock)
+    stream.add("t", included_columns="v")
+    db.execute("ALTER TABLE t DROP v; ALTER TABLE t RENAME secret TO v; INSERT INTO t VALUES ('x')")
+    assert story(stream) == [("INS", "t", {})]
+
+
+@pytest.mark.parametrize("change", ["RENAME v TO w", "DROP v", "ALTER v TYPE bigint"])
+def test_a_filters_column_cannot_change(db, mock, change):
+    db.execute("CREATE TABLE t (id int, v int); SET ces.allow_untracked_ddl = on")
+    Stream.create(db, mock, ddl_events=1).add("t", row_filter="v > 0")
+    with pytest.raises(errors.DependentObjectsStillExist, match="row filter"):
+        db.execute(f"ALTER TABLE t {change}")

@@ -5,7 +5,7 @@ SELECT g.name AS stream_group_name, g.group_id AS stream_group_id, g.destination
        g.credential AS destination_credential, g.max_message_size_kb,
        (ces_internal.partition_schemes())[g.partition_scheme] AS partition_key_scheme,
        g.partition_column AS partition_key_column_name, g.encoding, g.max_column_size_kb, g.first_segment_index,
-       g.ddl_events, coalesce(g.schemas, false) AS schemas, g.paused,
+       g.ddl_events, coalesce(g.schemas, false) AS include_schemas, g.paused,
        (SELECT count(*) FROM ces.group_member AS m WHERE m.group_id = g.group_id) AS table_count
 FROM ces.group_config AS g;
 COMMENT ON VIEW ces.stream_groups IS 'each stream group and its settings';

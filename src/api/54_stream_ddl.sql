@@ -7,24 +7,35 @@ RETURN EXISTS (SELECT FROM ces.group_member AS m JOIN ces.group_config AS g USIN
 CREATE FUNCTION ces_internal.hides_column(m ces.group_member, column_name text) RETURNS boolean IMMUTABLE
 RETURN (column_name = ANY ((m).excluded_columns) OR column_name <> ALL ((m).included_columns)) IS TRUE;
 
--- Refuses a change that would break the row filter, or bring a hidden column into events' keys.
-CREATE FUNCTION ces_internal.guard_selection(ddl ces_internal.ddl, group_name text, m ces.group_member, change jsonb)
+-- The change as the group's consumers would see it, or NULL.  To them, a key with a hidden column
+-- is no key.  A bound shows values, perhaps of a hidden column.
+CREATE FUNCTION ces_internal.visible_change(m ces.group_member, change jsonb) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF m.included_columns IS NULL AND m.excluded_columns IS NULL THEN
+        RETURN change;
+    END IF;
+    change := change - 'bound' || (
+        SELECT coalesce(jsonb_object_agg(field, '[]'::jsonb), '{}')
+        FROM unnest('{key, new_key}'::text[]) AS field, jsonb_array_elements_text(change->field) AS key_column
+        WHERE ces_internal.hides_column(m, key_column));
+    RETURN CASE WHEN ces_internal.hides_column(m, change->>'column') OR change->'key' = change->'new_key' THEN NULL
+                ELSE change END;
+END $$;
+
+-- The columns that the group's own settings depend on.
+CREATE FUNCTION ces_internal.guard_settings(ddl ces_internal.ddl, group_name text, m ces.group_member, change jsonb)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    hidden text := (SELECT c FROM jsonb_array_elements_text(change->'new_key') AS c
-                    WHERE ces_internal.hides_column(m, c) LIMIT 1);
-    advice CONSTANT text := 'Remove the table from the group, change it, and add it again, all in one transaction.';
+    subject text := format('column "%s" of table %s', change->>'column', ces_internal.ddl_table(ddl));
 BEGIN
-    IF NOT ddl.is_guarded THEN
-        RETURN;
-    ELSIF change->>'column' = ANY (m.filter_columns) THEN
+    IF ddl.is_guarded AND change->>'column' = ANY (m.filter_columns) THEN
         PERFORM ces_internal.fail('dependent_objects_still_exist', 23659,
-                                  format('cannot change column "%s" of table %s, which the row filter of stream group "%s" reads',
-                                         change->>'column', ces_internal.ddl_table(ddl), group_name), advice);
-    ELSIF hidden IS NOT NULL THEN
-        PERFORM ces_internal.fail('object_not_in_prerequisite_state', 23659,
-                                  format('cannot make column "%s" part of the key of table %s, because stream group "%s" leaves it out',
-                                         hidden, ces_internal.ddl_table(ddl), group_name), advice);
+                                  format('cannot change %s, which the row filter of stream group "%s" reads', subject, group_name),
+                                  'Remove the table from the group, change it, and add it again, all in one transaction.');
+    ELSIF change->>'operation' = 'DROP_COLUMN' AND change->>'column' = m.partition_column THEN
+        PERFORM ces_internal.refuse_ddl(ddl, group_name, 23659, 'drop ' || subject,
+                                        'The group is partitioned by that column. Remove the table from the group first.');
     END IF;
 END $$;
 
@@ -56,10 +67,6 @@ BEGIN
     IF operation = 'RENAME_TABLE' THEN
         PERFORM ces_internal.lock_writers_out(ddl.relid);
     END IF;
-    -- A bound shows values, perhaps of a hidden column.
-    IF m.included_columns IS NOT NULL OR m.excluded_columns IS NOT NULL THEN
-        change := change - 'bound';
-    END IF;
     PERFORM ces_internal.send_control(
         'ddl', ddl.relid, m.group_id, operation, array_to_json(ARRAY[ddl.schema_name, ddl.table_name])::text,
         (jsonb_build_object('db', current_database(), 'schema', ddl.schema_name, 'tbl', ddl.table_name)
@@ -67,7 +74,7 @@ BEGIN
 END $$;
 
 -- An excluded name outlives its column, so that one added later under it is hidden too.  An empty
--- list of included columns would read as no list.
+-- list of included columns would read as no list, so it gets a name that no column can have.
 CREATE FUNCTION ces_internal.follow_column(m ces.group_member, change jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -82,9 +89,8 @@ BEGIN
         WHERE relid = m.relid AND group_id = m.group_id
           AND old_name = ANY (included_columns || excluded_columns || partition_column);
     ELSIF change->>'operation' = 'DROP_COLUMN' THEN
-        UPDATE ces.group_member SET included_columns = array_remove(included_columns, old_name)
-        WHERE relid = m.relid AND group_id = m.group_id
-          AND old_name = ANY (included_columns) AND old_name <> ANY (included_columns);
+        UPDATE ces.group_member SET included_columns = coalesce(nullif(array_remove(included_columns, old_name), '{}'), '{""}')
+        WHERE relid = m.relid AND group_id = m.group_id AND old_name = ANY (included_columns);
     END IF;
     IF FOUND THEN
         PERFORM ces_internal.invalidate(m.relid);
@@ -93,20 +99,14 @@ END $$;
 
 CREATE FUNCTION ces_internal.stream_change(ddl ces_internal.ddl, group_name text, m ces.group_member, change jsonb)
 RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    visible jsonb := ces_internal.visible_change(m, change);
 BEGIN
-    PERFORM ces_internal.guard_selection(ddl, group_name, m, change);
-    IF change->>'operation' = 'DROP_COLUMN' AND change->>'column' = m.partition_column THEN
-        PERFORM ces_internal.refuse_ddl(ddl, group_name, 23659,
-                                        format('drop column "%s" of table %s', m.partition_column, ces_internal.ddl_table(ddl)),
-                                        'The group is partitioned by that column. Remove the table from the group first.');
-    END IF;
-
-    IF ces_internal.hides_column(m, change->>'column') THEN
-        NULL;
-    ELSIF NOT m.ddl_events THEN
-        PERFORM ces_internal.guard_consumers(ddl, group_name, change);
-    ELSIF ddl.is_guarded AND ddl.is_done THEN
-        PERFORM ces_internal.announce_ddl(ddl, m, change);
+    PERFORM ces_internal.guard_settings(ddl, group_name, m, change);
+    IF NOT m.ddl_events THEN
+        PERFORM ces_internal.guard_consumers(ddl, group_name, visible);
+    ELSIF visible IS NOT NULL AND ddl.is_guarded AND ddl.is_done THEN
+        PERFORM ces_internal.announce_ddl(ddl, m, visible);
     END IF;
     PERFORM ces_internal.follow_column(m, change);
 END $$;
