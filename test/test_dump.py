@@ -120,3 +120,18 @@ def test_dump_by_the_databases_owner(source, new_db, tmp_path):
     restore(own_copy, dump, "--username", owner, "--no-comments", "-N", "ces", "-N", "cdc")
     assert own_copy.column("TABLE parted") == [1]
     assert own_copy.rows("TABLE ces.stream_groups") == []
+
+
+def test_restarted_copy_is_guarded_again(source, dump, new_db, mock):
+    copy = new_db(extension=False)
+    restore(copy, dump)
+    copy.execute("""
+        ALTER TABLE part REPLICA IDENTITY NOTHING;
+        CREATE TABLE late PARTITION OF parted FOR VALUES IN (5); INSERT INTO parted VALUES (5)""")
+    restarted = Stream(copy, mock, mock.new_topic(), source.group)
+    copy.call("ces.restart_stream", source.group, f"{mock.address}/{restarted.topic}")
+
+    with pytest.raises(errors.ObjectNotInPrerequisiteState):
+        copy.execute("TRUNCATE late")
+    copy.execute("DELETE FROM parted")
+    assert sorted(event.old["id"] for event in restarted.events()) == ["1", "5"]

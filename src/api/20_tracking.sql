@@ -145,8 +145,11 @@ END $$;
 
 -- Gives the table and its partitions the identity that their trackers, or the lack of any, call
 -- for, and has the readers look them up again.  Returns whether any was made full.
+--
+-- A plan made while our tables were small would scan them for the rest of the session.  JIT is off
+-- because the penalty for a scan that cannot be avoided would set it going.
 CREATE FUNCTION ces_internal.apply_tracking(root regclass) RETURNS boolean
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     member regclass;
     strengthened boolean := false;
@@ -180,19 +183,30 @@ BEGIN
 END $$;
 
 CREATE FUNCTION ces_internal.untrack_table(relid regclass, feature text, name text) RETURNS void
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     DELETE FROM ces.tracker AS t
     WHERE (t.relid, t.feature, t.name) = (untrack_table.relid, untrack_table.feature, untrack_table.name);
     PERFORM ces_internal.apply_tracking(relid);
 END $$;
 
--- Call this when restarting a feature: it makes up for the DDL that ran while its guards were off.
-CREATE FUNCTION ces_internal.resume_tracking(feature text) RETURNS void
+-- Call this when restarting a feature, or one of its trackers: it makes up for the DDL that ran
+-- while the guards were off.
+CREATE FUNCTION ces_internal.resume_tracking(feature text, name text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+    root regclass;
 BEGIN
-    PERFORM ces_internal.apply_tracking(relid)
-    FROM (SELECT DISTINCT t.relid FROM ces.tracker AS t WHERE t.feature = resume_tracking.feature) AS tracked;
+    FOR root IN
+        SELECT DISTINCT t.relid FROM ces.tracker AS t
+        WHERE t.feature = resume_tracking.feature AND (resume_tracking.name IS NULL OR t.name = resume_tracking.name)
+          AND EXISTS (SELECT FROM ces_internal.family(t.relid) AS member JOIN pg_class AS c ON c.oid = member
+                      WHERE c.relreplident <> 'f' OR c.relpersistence <> 'p'
+                         OR NOT EXISTS (SELECT FROM ces.tracked_relation AS r WHERE r.relid = member))
+    LOOP
+        PERFORM ces_internal.lock_writers_out(root);
+        PERFORM ces_internal.apply_tracking(root);
+    END LOOP;
 END $$;
 
 -- DROP EXTENSION calls this.

@@ -21,9 +21,10 @@ BEGIN
 END $$;
 
 -- NULL if there is no such table.  "above" goes through pg_inherits, because lineage() stops at a
--- partition that is being detached.  The settings keep a partition's bound alike in all sessions.
+-- partition that is being detached.  The first two settings keep a bound alike in all sessions;
+-- see apply_tracking() for the others.
 CREATE FUNCTION ces_internal.picture(relation oid) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET datestyle = 'ISO' SET timezone = 'UTC' AS $$
+LANGUAGE plpgsql STABLE SET datestyle = 'ISO' SET timezone = 'UTC' SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     above oid[] := ARRAY(SELECT ces_internal.lineage(i.inhparent)
                          FROM pg_inherits AS i JOIN pg_class AS c ON c.oid = i.inhrelid

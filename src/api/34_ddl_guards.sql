@@ -42,11 +42,14 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Only a column list or a generated column can be at odds with a full identity.
 CREATE FUNCTION ces_internal.check_publication(publication text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     IF ces_internal.guarded_features() <> '{}' THEN
-        PERFORM ces_internal.keep_writable(p.relid) FROM pg_get_publication_tables(publication) AS p;
+        PERFORM ces_internal.keep_writable(p.relid) FROM pg_get_publication_tables(publication) AS p
+        WHERE p.relid IN (SELECT prrelid FROM pg_publication_rel WHERE prattrs IS NOT NULL)
+           OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = p.relid AND attgenerated <> '');
     END IF;
 END $$;
 
@@ -107,7 +110,7 @@ END;
 -- the rest of our SQL does not get under REPEATABLE READ.  See statement.h for the intents.
 CREATE FUNCTION ces_internal.note_ddl(picture jsonb, guarded text[], intent text, subject text, new_type text,
                                       statement text, issuer oid) RETURNS jsonb
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     relid regclass := (picture->>'relid')::oid;
     note jsonb := picture || jsonb_build_object('guarded', guarded, 'intent', intent, 'subject', subject,
@@ -172,8 +175,9 @@ BEGIN
     END IF;
 END $$;
 
+-- See apply_tracking() for the settings, here and on note_ddl().
 CREATE FUNCTION ces_internal.finish_ddl(notes jsonb[], statement text, issuer oid) RETURNS void
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     PERFORM ces_internal.finish_table_ddl(root, array_agg(n ORDER BY place) FILTER (WHERE (n->>'relid')::oid = root),
                                           array_agg(n ORDER BY place), statement, issuer)
