@@ -103,6 +103,30 @@ def test_a_large_row_is_one_record(db, stream):
     assert [value["after"]["a"] for value in values(group)] == ["a" * 900_000]
 
 
+def test_a_row_too_large_to_send_stops_the_group_until_it_is_set_aside(db, stream):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, a text)")
+    group = stream("t", encoding="Debezium")
+    db.execute("INSERT INTO t VALUES (1, 'a'), (2, repeat('a', 2000000)), (3, 'a')")
+    assert "too large" in group.wait_for_state("stopped")["last_error"]
+
+    db.call("ces.set_aside_event", group.group)
+    assert {value["after"]["id"] for value in values(group)} == {1, 3}
+
+
+def test_an_excluded_column_is_in_no_row_and_no_schema(db, mock):
+    db.execute("CREATE TABLE t (secret text DEFAULT 'hush', id int PRIMARY KEY, a int)")
+    stream = Stream.create(db, mock, encoding="Debezium", include_schemas=True)
+    stream.add("t", excluded_columns="secret", row_filter="a > 0")
+    db.execute("INSERT INTO t (id, a) VALUES (1, 1); UPDATE t SET a = 0")
+
+    insert, delete, tombstone = values(stream)
+    assert insert["payload"]["after"] == delete["payload"]["before"] == {"id": 1, "a": 1}
+    assert tombstone is None
+    sent = b"".join(record.key + (record.value or b"") for record in stream.records())
+    assert b"secret" not in sent
+    assert b"hush" not in sent
+
+
 def test_each_table_goes_to_the_topic_named_after_it(db, kafka):
     db.execute("""CREATE SCHEMA "Sales é"; CREATE TABLE "Sales é"."a/b" (id int PRIMARY KEY);
                   CREATE TABLE whole (id int PRIMARY KEY) PARTITION BY RANGE (id);
