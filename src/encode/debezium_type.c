@@ -120,7 +120,7 @@ fix_decimal(CesDebeziumType *type, int32 typmod)
 	type->placeholder = "0";
 	type->meaning =
 		psprintf(DECIMAL ",\"parameters\":{\"scale\":\"%d\",\"connect.decimal.precision\":\"%d\"}",
-				 type->scale, typmod >> 16);
+				 type->scale, (int) ((uint32) typmod >> 16));
 }
 
 /* The scale is lc_monetary's. */
