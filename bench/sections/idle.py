@@ -4,11 +4,12 @@ import re
 import statistics
 import time
 
-from harness import Cluster, Database, Stream, processes
+from harness import Cluster, Database, Stream
 
 from ..report import Ratio, number
 from ..rig import SETTINGS, Rig
 from ..shapes import bulk, oltp, scaled
+from ..stopwatch import server_cpu_seconds
 
 # Many short turns each, so that the machine's drift falls on both servers alike.
 TURNS_PER_RUN = 8
@@ -48,13 +49,12 @@ def _idle_worker(rig: Rig) -> None:
         stream = Stream.create(db, rig.mock, *bulk.create(db, 0))
         bulk.write(db, 0)
         stream.wait_for_delivery()
-        pids = db.column("SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'ces %'")
-        before = sum(map(processes.cpu_seconds, pids))
+        before = server_cpu_seconds(db.cluster)
         time.sleep(seconds)
-        share = (sum(map(processes.cpu_seconds, pids)) - before) / seconds
+        share = (server_cpu_seconds(db.cluster) - before) / seconds
     note = f"over {seconds:g} s, to the nearest 10 ms; the ratio is to one core"
     ratio = Ratio(share, at_most=0.01)
-    rig.report.figure("an idle worker and the launcher", 100 * share, "% of a core", ratio, note)
+    rig.report.figure("the server, with an idle worker", 100 * share, "% of a core", ratio, note)
 
 
 def run(rig: Rig) -> None:
