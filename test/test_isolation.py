@@ -13,12 +13,12 @@ from harness.replay import differences, replay
 ROWS = 6_000
 PADDING = 10_000
 
+TABLES = "CREATE TABLE big (id int PRIMARY KEY, v text); CREATE TABLE small (id serial PRIMARY KEY)"
+
 
 @pytest.fixture
 def tables(db):
-    db.execute(
-        "CREATE TABLE big (id int PRIMARY KEY, v text); CREATE TABLE small (id serial PRIMARY KEY)"
-    )
+    db.execute(TABLES)
 
 
 def fill(db, first=1):
@@ -40,8 +40,9 @@ def delay(healthy):
 
 
 def catch_up_workers(db):
-    return db.value("""SELECT count(*) FROM pg_stat_activity
-                       WHERE backend_type = 'ces catch-up worker' AND datname = current_database()""")
+    return db.value("""
+        SELECT count(*) FROM pg_stat_activity
+        WHERE backend_type = 'ces catch-up worker' AND datname = current_database()""")
 
 
 def check_complete(stream, table):
@@ -150,9 +151,7 @@ def test_killing_the_catch_up_worker_loses_nothing(db, stream):
 
 def test_without_a_spare_slot_the_main_worker_goes_back(new_cluster, kafka):
     db = new_cluster({"max_replication_slots": 1}).create_database()
-    db.execute(
-        "CREATE TABLE big (id int PRIMARY KEY, v text); CREATE TABLE small (id serial PRIMARY KEY)"
-    )
+    db.execute(TABLES)
     behind, healthy = Stream.create(db, kafka, "big"), Stream.create(db, kafka, "small")
     db.call("ces.pause_stream_group", behind.group)
     db.execute("INSERT INTO big VALUES (1)")

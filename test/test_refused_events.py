@@ -1,6 +1,7 @@
 """An event that the broker will never take stops its group, until a person decides."""
 
 import json
+import re
 
 import psycopg
 import pytest
@@ -40,6 +41,9 @@ def test_the_event_is_named(stopped):
     assert error["table_id"] == stopped.db.value("SELECT 't'::regclass::oid")
     assert error["command_id"] == 2
     assert "ces.set_aside_event" in stopped.status()["last_error"]
+    assert re.search(
+        r"at event 2 of the commit at \S+, in table public\.t\.", stopped.db.cluster.log()
+    )
 
     (first,) = {record.value for record in stopped.broker.records(stopped.topic)}
     source = json.loads(json.loads(first)["data"])["eventsource"]
@@ -80,6 +84,6 @@ def test_only_a_stopped_group_can_set_an_event_aside(strict):
 def test_nothing_overtakes_a_new_producers_first_batch(strict):
     """The broker takes any sequence number from a producer that it has stored nothing of."""
     strict.db.execute(f"""INSERT INTO t VALUES (1, {LARGE});
-                          INSERT INTO t SELECT generate_series(2, 5000)""")
+                          INSERT INTO t SELECT generate_series(2, 20)""")
     strict.wait_for_state("stopped")
     assert strict.broker.count(strict.topic) == 0

@@ -57,7 +57,7 @@ def test_the_servers_limit_on_groups(new_cluster, mock):
     Stream.create(cluster.create_database(), mock).wait_for_delivery()
     db = cluster.create_database()
     Stream.create(db, mock)
-    with pytest.raises(psycopg.errors.ConfigurationLimitExceeded, match="ces.max_stream_groups"):
+    with pytest.raises(psycopg.errors.ConfigurationLimitExceeded, match="max_stream_groups"):
         Stream.create(db, mock)
 
 

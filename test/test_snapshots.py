@@ -3,7 +3,7 @@
 import random
 import threading
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psycopg
 import pytest
@@ -49,10 +49,8 @@ def churn(db, rows):
         with db.connect() as session:
             for _ in range(1_000_000):
                 ids = {name: generator.randrange(2 * rows) for name in ("id", "other")}
-                try:
+                with suppress(psycopg.errors.UniqueViolation, psycopg.errors.DeadlockDetected):
                     session.execute(generator.choice(statements), ids)
-                except (psycopg.errors.UniqueViolation, psycopg.errors.TransactionRollback):
-                    pass
                 if stop.is_set():
                     return
 
@@ -70,9 +68,7 @@ def churn(db, rows):
 def test_rows_read_the_same_as_in_the_stream(db, stream):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, at timestamptz, price money, body text)")
     group = stream("t")
-    db.execute(
-        "INSERT INTO t VALUES (1, now(), 1.5, repeat(md5(random()::text), 9999)), (2, NULL, 0, '\"')"
-    )
+    db.execute("INSERT INTO t VALUES (1, now(), 1.5, repeat(md5('a'), 99999)), (2, NULL, 0, '\"')")
     db.call("ces.snapshot", group.group, "t")
 
     events = group.events()
@@ -179,6 +175,20 @@ def test_a_table_without_a_key_is_read_as_of_one_moment(db, kafka):
     wait_until(lambda: db.execute("VACUUM t") and db.value("SELECT pg_relation_size('t')") == 0)
 
 
+def test_a_rewrite_hides_no_row_of_a_table_without_a_key(db, kafka):
+    rows = 60_000
+    db.execute("CREATE TABLE t (id int); INSERT INTO t SELECT generate_series(1, %s)", rows)
+    group = Stream.create(db, kafka, "t")
+    group.wait_for_delivery()
+
+    kafka.freeze()
+    db.call("ces.snapshot", group.group, "t")
+    wait_until(lambda: group.status()["events_pending"] > 0)
+    db.execute("ALTER TABLE t ALTER id TYPE bigint")
+    kafka.thaw()
+    assert len({event.current["id"] for event in group.events()}) == rows
+
+
 def test_it_can_be_cancelled(db, mock):
     db.execute(
         "CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(1, 500000)"
@@ -214,7 +224,7 @@ def test_it_runs_none_of_the_owners_functions(db, stream):
     db.execute("""
         CREATE FUNCTION trap() RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
         BEGIN
-            IF current_setting('application_name') LIKE 'ces %' THEN RAISE 'run by the worker'; END IF;
+            ASSERT current_setting('application_name') NOT LIKE 'ces %', 'run by the worker';
             RETURN 0;
         END $$;
         CREATE DOMAIN checked AS int CHECK (VALUE > trap());

@@ -44,13 +44,6 @@ typedef struct KeyShape
 	AttrNumber numbers[INDEX_MAX_KEYS];
 } KeyShape;
 
-/* A rewrite moves the rows, so a block number means nothing in another file. */
-typedef struct BlockPlace
-{
-	Oid file;
-	BlockNumber next;
-} BlockPlace;
-
 static bytea *
 make_place(const void *head, Size head_size, Size tail_size)
 {
@@ -217,26 +210,25 @@ read_by_block(LeafScan *scan)
 {
 	BlockNumber block_count = RelationGetNumberOfBlocks(scan->leaf);
 	TupleTableSlot *slot = table_slot_create(scan->leaf, NULL);
-	BlockPlace place = {scan->leaf->rd_rel->relfilenode, 0};
 	const bytea *after = scan->cursor->after;
+	BlockNumber next = 0;
 
 	/* Wide rows are mostly out of line, and a few blocks of them could fill many chunks. */
 	BlockNumber step = OidIsValid(scan->leaf->rd_rel->reltoastrelid) ? 1 : BLOCKS_PER_STEP;
 
-	if (after && VARSIZE(after) == VARHDRSZ + sizeof(place) &&
-		memcmp(VARDATA(after), &place.file, sizeof(Oid)) == 0)
-		memcpy(&place, VARDATA(after), sizeof(place));
+	if (after && VARSIZE(after) == VARHDRSZ + sizeof(next))
+		memcpy(&next, VARDATA(after), sizeof(next));
 
-	while (place.next < block_count)
+	while (next < block_count)
 	{
-		read_blocks(scan, slot, place.next, Min(place.next + step, block_count) - 1);
-		place.next += step;
+		read_blocks(scan, slot, next, Min(next + step, block_count) - 1);
+		next += step;
 		if (scan->chunk->is_full(scan->chunk))
 			break;
 	}
 	ExecDropSingleTupleTableSlot(slot);
-	scan->cursor->after = make_place(&place, sizeof(place), 0);
-	return place.next >= block_count;
+	scan->cursor->after = make_place(&next, sizeof(next), 0);
+	return next >= block_count;
 }
 
 /* Returns false if there is more to read in this leaf, or it could not be locked. */
@@ -285,6 +277,57 @@ ces_snapshot_has_key(Oid relid)
 	return has_key;
 }
 
+/* The table and its partitions, in the order of their OIDs. */
+static List *
+family_of(Oid relid)
+{
+	List *family = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE
+					   ? find_all_inheritors(relid, NoLock, NULL)
+					   : list_make1_oid(relid);
+
+	list_sort(family, list_oid_cmp);
+	return family;
+}
+
+static Oid
+file_of(Oid relid)
+{
+	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	Oid file;
+
+	if (!HeapTupleIsValid(row))
+		return InvalidOid;
+	file = ((Form_pg_class) GETSTRUCT(row))->relfilenode;
+	ReleaseSysCache(row);
+	return file;
+}
+
+/* Where the table's rows are stored: a partition's OID, its file, the next partition... */
+List *
+ces_snapshot_files(Oid relid)
+{
+	List *files = NIL;
+	ListCell *cell;
+
+	foreach(cell, family_of(relid))
+		files = lappend_oid(lappend_oid(files, lfirst_oid(cell)), file_of(lfirst_oid(cell)));
+	return files;
+}
+
+/* A rewrite moves rows to other blocks, and may hide them all from an older snapshot. */
+bool
+ces_snapshot_was_rewritten(const List *files)
+{
+	for (int i = 0; i < list_length(files); i += 2)
+	{
+		Oid file = file_of(list_nth_oid(files, i));
+
+		if (OidIsValid(file) && file != list_nth_oid(files, i + 1))
+			return true;
+	}
+	return false;
+}
+
 /*
  * Sends rows of a locked table from the cursor on, as one transaction of inserts, and moves the
  * cursor.  Returns false if a lock was in the way.
@@ -292,12 +335,9 @@ ces_snapshot_has_key(Oid relid)
 bool
 ces_snapshot_read(CesChunk *chunk, Oid relid, CesCursor *cursor)
 {
-	List *family = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE
-					   ? find_all_inheritors(relid, NoLock, NULL)
-					   : list_make1_oid(relid);
+	List *family = family_of(relid);
 	int next = 0;
 
-	list_sort(family, list_oid_cmp);
 	chunk->sink->begin(chunk->sink, &chunk->transaction);
 	for (; next < list_length(family); next++)
 	{

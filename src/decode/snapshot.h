@@ -31,6 +31,8 @@ typedef struct CesChunk
 
 extern bool ces_snapshot_lock(Oid relid);
 extern bool ces_snapshot_has_key(Oid relid);
+extern List *ces_snapshot_files(Oid relid);
+extern bool ces_snapshot_was_rewritten(const List *files);
 extern bool ces_snapshot_read(CesChunk *chunk, Oid relid, CesCursor *cursor);
 
 #endif

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
 #include "catalog/partition.h"
 #include "catalog/pg_index.h"
 #include "commands/dbcommands.h"
@@ -12,6 +13,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
@@ -147,6 +149,33 @@ ces_lineage(Relation leaf)
 	Oid relid = RelationGetRelid(leaf);
 
 	return lcons_oid(relid, leaf->rd_rel->relispartition ? get_partition_ancestors(relid) : NIL);
+}
+
+/* For a message.  A worker may call this anywhere; the caches are left fit for decoding. */
+void
+ces_table_name(Oid relid, char *name, Size size)
+{
+	MemoryContext memory = CurrentMemoryContext;
+	bool needs_transaction = !IsTransactionState();
+	char *table;
+
+	if (needs_transaction)
+	{
+		InvalidateSystemCaches();
+		StartTransactionCommand();
+	}
+
+	if ((table = get_rel_name(relid)) != NULL)
+		snprintf(name, size, "%s.%s", get_namespace_name(get_rel_namespace(relid)), table);
+	else
+		snprintf(name, size, "%u", relid);
+
+	if (needs_transaction)
+	{
+		CommitTransactionCommand();
+		InvalidateSystemCaches();
+		MemoryContextSwitchTo(memory);
+	}
 }
 
 /* Returns an index into table->columns, or -1. */

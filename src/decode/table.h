@@ -38,6 +38,7 @@ typedef struct CesTable
 extern CesTable *ces_table_describe(Oid relid, Relation leaf);
 extern List *ces_lineage(Relation leaf);
 extern Oid ces_key_index(Relation relation);
+extern void ces_table_name(Oid relid, char *name, Size size);
 extern int ces_table_find_column(const CesTable *table, const char *name);
 extern bool ces_column_changed(const CesColumn *column, const CesRow *row);
 

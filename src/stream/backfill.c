@@ -10,6 +10,7 @@
 
 #include "access/xlog.h"
 #include "miscadmin.h"
+#include "utils/fmgroids.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -27,7 +28,7 @@
 
 #define ROWS_PER_CLOCK_CHECK 64
 #define STANDBY_WAIT_MS 50
-#define LOCK_RETRY_MS 200
+#define RETRY_MS 200
 
 struct CesBackfill
 {
@@ -167,18 +168,16 @@ secure_view(CesBackfill *backfill)
 	return true;
 }
 
-static void
-send_chunk(CesBackfill *backfill, CesPass *pass)
+/* Returns false if a lock was in the way. */
+static bool
+send_chunk(CesBackfill *backfill, CesPass *pass, Snapshot view)
 {
 	CesGroupConfig origin = *pass->group->config;
 	CesCursor cursor = pass->read;
 	XLogRecPtr lsn = backfill->stream->reader->position - 1;
-	TimestampTz now = GetCurrentTimestamp();
+	bool was_locked_out;
 
-	if (!pg_strong_random(&origin.id, UUID_LEN))
-		elog(ERROR, "could not generate random values");
-	origin.id.data[6] = (origin.id.data[6] & 0x0F) | 0x40;
-	origin.id.data[8] = (origin.id.data[8] & 0x3F) | 0x80;
+	origin.id = *DatumGetUUIDP(OidFunctionCall0(F_GEN_RANDOM_UUID));
 	ces_channel_init(&backfill->channel, &origin);
 	backfill->channel.max_record_bytes = pass->group->channel.max_record_bytes;
 
@@ -189,21 +188,34 @@ send_chunk(CesBackfill *backfill, CesPass *pass)
 								   .begin_lsn = lsn,
 								   .commit_lsn = lsn,
 								   .end_lsn = lsn,
-								   .commit_time = now,
+								   .commit_time = GetCurrentTimestamp(),
 								   .snapshot_id = &origin.id},
-				   .view = ces_pass_view(pass),
+				   .view = view,
 				   .is_full = is_full};
 	backfill->pass = pass;
 	backfill->was_refused = false;
 
-	if (!ces_snapshot_read(&backfill->chunk, pass->relid, &cursor))
-		pass->retry_at = TimestampTzPlusMilliseconds(now, LOCK_RETRY_MS);
-	UnregisterSnapshot(backfill->chunk.view);
-
+	was_locked_out = !ces_snapshot_read(&backfill->chunk, pass->relid, &cursor);
 	if (backfill->was_refused)
 		ces_pass_fail(pass);
 	else
 		ces_pass_advance(pass, &cursor);
+	return !was_locked_out;
+}
+
+/* Returns false if the pass must wait a while. */
+static bool
+take_step(CesBackfill *backfill, CesPass *pass)
+{
+	Snapshot view;
+	bool could_read;
+
+	if (!ces_snapshot_lock(pass->relid))
+		return false;
+	view = ces_pass_view(pass);
+	could_read = secure_view(backfill) && send_chunk(backfill, pass, view);
+	UnregisterSnapshot(view);
+	return could_read;
 }
 
 /* Takes one turn.  The caller is in a transaction of the worker's own. */
@@ -213,9 +225,6 @@ ces_backfill_send(CesBackfill *backfill)
 	TimestampTz now = GetCurrentTimestamp();
 	ListCell *cell;
 
-	if (!secure_view(backfill))
-		return;
-
 	backfill->turn_end = TimestampTzPlusMilliseconds(now, TURN_MS);
 	backfill->is_out_of_time = false;
 	foreach(cell, backfill->passes)
@@ -224,10 +233,8 @@ ces_backfill_send(CesBackfill *backfill)
 
 		if (!is_ready(pass, now))
 			continue;
-		if (ces_snapshot_lock(pass->relid))
-			send_chunk(backfill, pass);
-		else
-			pass->retry_at = TimestampTzPlusMilliseconds(now, LOCK_RETRY_MS);
+		if (!take_step(backfill, pass))
+			pass->retry_at = TimestampTzPlusMilliseconds(now, RETRY_MS);
 
 		if (backfill->is_out_of_time || GetCurrentTimestamp() >= backfill->turn_end)
 			break;

@@ -50,12 +50,18 @@ record_error(CesError *error, CesGroup *group, CesGroupState state, const CesFau
 static void
 log_error(const CesGroup *group, const CesError *error)
 {
-	ereport(LOG,
-			(errmsg("stream group \"%s\": %s", group->config->name, error->message),
-			 errdetail("Error %d, table OID %u, event " INT64_FORMAT " of the commit at %X/%X.",
-					   error->number, error->relid, error->position.sequence,
-					   LSN_FORMAT_ARGS(error->position.lsn)),
-			 errhidecontext(true)));
+	char table[2 * NAMEDATALEN] = "";
+
+	if (OidIsValid(error->relid))
+		ces_table_name(error->relid, table, sizeof(table));
+	ereport(LOG, (errmsg("stream group \"%s\": %s", group->config->name, error->message),
+				  table[0] ? errdetail("Error %d, at event " INT64_FORMAT
+									   " of the commit at %X/%X, in table %s.",
+									   error->number, error->position.sequence,
+									   LSN_FORMAT_ARGS(error->position.lsn), table)
+						   : errdetail("Error %d; delivered up to %X/%X.", error->number,
+									   LSN_FORMAT_ARGS(error->position.lsn)),
+				  errhidecontext(true)));
 }
 
 static void

@@ -57,6 +57,17 @@ drop_oldest_chunk(CesPass *pass)
 	pfree(chunk);
 }
 
+static void
+drop_view(CesPass *pass)
+{
+	if (pass->view)
+		pfree(pass->view);
+	list_free(pass->view_files);
+	pass->view = NULL;
+	pass->view_files = NIL;
+	pass->view_xmin = InvalidTransactionId;
+}
+
 void
 ces_pass_free(CesPass *pass)
 {
@@ -64,8 +75,7 @@ ces_pass_free(CesPass *pass)
 		drop_oldest_chunk(pass);
 	set_cursor(&pass->read, &(CesCursor){0});
 	set_cursor(&pass->acknowledged, &(CesCursor){0});
-	if (pass->view)
-		pfree(pass->view);
+	drop_view(pass);
 	pfree(pass);
 }
 
@@ -175,39 +185,64 @@ ces_passes_hold_views(const List *passes)
 	hold_xmin(xmin);
 }
 
+static void
+start_over_with_view(CesPass *pass, Snapshot view)
+{
+	List *files = ces_snapshot_files(pass->relid);
+	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+
+	pass->view = palloc(EstimateSnapshotSpace(view));
+	SerializeSnapshot(view, pass->view);
+	pass->view_xmin = view->xmin;
+	pass->view_files = list_copy(files);
+	MemoryContextSwitchTo(previous);
+	hold_xmin(older_xid(MyReplicationSlot->effective_xmin, view->xmin));
+
+	while (pass->chunks != NIL)
+		drop_oldest_chunk(pass);
+	set_cursor(&pass->read, &(CesCursor){0});
+	set_cursor(&pass->acknowledged, &pass->read);
+}
+
 /*
- * The snapshot to read the next chunk with, registered.  Without a key, a row that moved could be
- * missed or met twice, so all chunks share one; if we do not have it, the pass starts over.
+ * The snapshot to read the next chunk with, registered.  The table must be locked by now, or a
+ * rewrite could commit after it.  Without a key, a row that moved could be missed or met twice, so
+ * all chunks share one snapshot; if we do not have it, the pass starts over.
  */
 Snapshot
 ces_pass_view(CesPass *pass)
 {
-	Snapshot view = GetActiveSnapshot();
+	Snapshot view;
 
-	if (pass->view == NULL && !ces_snapshot_has_key(pass->relid))
-	{
-		pass->view = MemoryContextAlloc(TopMemoryContext, EstimateSnapshotSpace(view));
-		SerializeSnapshot(view, pass->view);
-		pass->view_xmin = view->xmin;
-		hold_xmin(older_xid(MyReplicationSlot->effective_xmin, view->xmin));
-		set_cursor(&pass->read, &(CesCursor){0});
-		set_cursor(&pass->acknowledged, &pass->read);
-	}
-	else if (pass->view != NULL)
+	if (pass->view != NULL)
 	{
 		/* Visibility checks take everything before TransactionXmin for settled. */
-		view = RestoreSnapshot(pass->view);
+		view = RegisterSnapshot(RestoreSnapshot(pass->view));
 		MyProc->xmin = TransactionXmin = older_xid(TransactionXmin, view->xmin);
+		return view;
 	}
-	return RegisterSnapshot(view);
+
+	view = RegisterSnapshot(GetTransactionSnapshot());
+	if (!ces_snapshot_has_key(pass->relid))
+		start_over_with_view(pass, view);
+	return view;
 }
 
 /* The rows up to the cursor are in the group's ledger. */
 void
 ces_pass_advance(CesPass *pass, const CesCursor *cursor)
 {
-	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
-	SentChunk *chunk = palloc0(sizeof(SentChunk));
+	MemoryContext previous;
+	SentChunk *chunk;
+
+	if (ces_snapshot_was_rewritten(pass->view_files))
+	{
+		drop_view(pass);
+		return;
+	}
+
+	previous = MemoryContextSwitchTo(TopMemoryContext);
+	chunk = palloc0(sizeof(SentChunk));
 
 	chunk->last_ticket = pass->group->ledger.issued;
 	set_cursor(&chunk->end, cursor);

@@ -26,6 +26,7 @@ typedef struct CesPass
 	int failures;
 	char *view; /* for a table without a key: the one snapshot of the whole pass, serialized */
 	TransactionId view_xmin;
+	List *view_files; /* see ces_snapshot_files() */
 } CesPass;
 
 extern List *ces_passes_reload(List *passes, CesStream *stream);

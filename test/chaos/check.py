@@ -47,7 +47,8 @@ def check_change_table(db, table):
     columns = ", ".join(f"{name}::text" for name in COLUMNS[table])
     changes = db.rows(f"""
         SELECT __$operation, {columns} FROM cdc.fn_cdc_get_all_changes_public_{table}(
-            sys.fn_cdc_get_min_lsn('public_{table}'), sys.fn_cdc_get_max_lsn(), 'all update old')""")
+            sys.fn_cdc_get_min_lsn('public_{table}'), sys.fn_cdc_get_max_lsn(),
+            'all update old')""")
     rows = Counter()
     for operation, *values in changes:
         row = tuple(values)

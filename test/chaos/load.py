@@ -37,10 +37,12 @@ _WRITES = [
 
 _RARE_WRITES = [
     # Stored out of line; later updates leave it unchanged.
-    """UPDATE item SET note = (SELECT string_agg(md5(random()::text), '') FROM generate_series(1, 99))
+    """UPDATE item
+       SET note = (SELECT string_agg(md5(random()::text), '') FROM generate_series(1, 99))
        WHERE id = %(a)s""",
     # Needs several segments.
-    "UPDATE item SET note = repeat('\"', 50000) WHERE id = %(a)s; DELETE FROM item WHERE id = %(a)s",
+    """UPDATE item SET note = repeat('"', 50000) WHERE id = %(a)s;
+       DELETE FROM item WHERE id = %(a)s""",
     "ALTER TABLE item ADD COLUMN IF NOT EXISTS extra int DEFAULT 7",
     "ALTER TABLE item DROP COLUMN IF EXISTS extra",
     "ALTER TABLE part ADD COLUMN IF NOT EXISTS extra text",

@@ -1,8 +1,6 @@
 """What /proc says about a process."""
 
 import os
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 
