@@ -219,3 +219,26 @@ def test_generated_columns(db, mock):
         db.execute("ALTER PUBLICATION p SET (publish_generated_columns = none)")
     with pytest.raises(Refusal, match="new values"):
         db.execute("ALTER TABLE t ALTER twice SET EXPRESSION AS (id * 3)")
+
+
+def test_both_features_guard_one_table(db, mock):
+    db.execute("""
+        CREATE TABLE t (id int) PARTITION BY LIST (id);
+        CREATE TABLE t1 PARTITION OF t DEFAULT; INSERT INTO t VALUES (1)""")
+    stream = Stream.create(db, mock, "t", ddl_events=1)
+    db.call("sys.sp_cdc_enable_db")
+    db.call("sys.sp_cdc_enable_table", "public", "t", role_name=None)
+    flags = "SELECT is_replicated, is_tracked_by_cdc FROM sys.tables WHERE name = 't'"
+    assert db.rows(flags) == [(1, 1)]
+    assert db.value("SELECT is_cdc_enabled FROM sys.databases WHERE name = %s", db.name) == 1
+
+    for statement in "TRUNCATE t", "DROP TABLE t1":
+        with pytest.raises(Refusal, match='capture instance "public_t"'):
+            db.execute(statement)
+    db.execute("SET LOCAL ces.allow_untracked_ddl = on; TRUNCATE t")
+    assert db.rows("SELECT feature, name FROM ces.gap") == [("cdc", "public_t")]
+
+    stream.remove("t")
+    assert db.rows(flags) == [(0, 1)]
+    with pytest.raises(Refusal, match="replica identity"):
+        db.execute("ALTER TABLE t1 REPLICA IDENTITY DEFAULT")

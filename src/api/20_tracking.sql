@@ -7,7 +7,7 @@ CREATE TABLE ces.tracker (
     allow_partition_switch boolean NOT NULL,
     PRIMARY KEY (relid, feature, name)
 );
-CREATE INDEX tracker_name ON ces.tracker (feature, name);
+CREATE INDEX tracker_name ON ces.tracker (feature, name, relid);
 COMMENT ON TABLE ces.tracker IS 'the stream groups and capture instances that track each table';
 
 CREATE TABLE ces.tracked_relation (
