@@ -12,7 +12,10 @@ SELECT CASE WHEN t.trouble IS NOT NULL THEN 'stopped'
             WHEN w.failure IS NOT NULL THEN 'retrying'
             ELSE 'capturing'
        END AS state,
-       greatest(ces_internal.wal_end() - greatest(w.done_lsn, f.recorded_lsn), 0)::bigint AS lag_bytes,
+       l.lag_bytes,
+       CASE WHEN l.lag_bytes = 0 OR w.waiting_for = 'changes' THEN 0
+            ELSE extract(epoch FROM clock_timestamp() - m.tran_end_time)::double precision
+       END AS lag_seconds,
        coalesce(t.trouble, w.failure) AS last_error,
        w.failure_time AS last_error_time,
        m.start_lsn AS max_lsn,
@@ -27,6 +30,7 @@ SELECT CASE WHEN t.trouble IS NOT NULL THEN 'stopped'
 FROM (SELECT * FROM ces_internal.feature_state WHERE name = 'cdc' OFFSET 0) AS f
 LEFT JOIN ces_internal.worker_status('cdc') AS w ON true
 LEFT JOIN (SELECT * FROM cdc.lsn_time_mapping ORDER BY start_lsn DESC LIMIT 1) AS m ON true
+CROSS JOIN LATERAL (SELECT greatest(ces_internal.wal_end() - greatest(w.done_lsn, f.recorded_lsn), 0)::bigint AS lag_bytes) AS l
 CROSS JOIN LATERAL (
     SELECT CASE WHEN pg_is_in_recovery() THEN NULL
                 WHEN current_setting('ces.workers_enabled', true) IS NULL
