@@ -64,7 +64,7 @@ def check_stopped_until_restarted(capture, reason):
         (3, b"\2", 2, "missed", "calm"),
         (4, b"\2", 2, "after", "calm"),
     ]
-    assert capture.status()["state"] == "capturing"
+    assert capture.status()["last_error"] is None
 
 
 @pytest.fixture
@@ -96,6 +96,12 @@ def test_clean_restore_over_the_original(db, dump):
 def test_a_schema_only_restore_can_be_enabled_again(dump, new_db):
     copy = new_db(extension=False)
     restore(copy, dump, "--schema-only")
+    copy.execute("DROP VIEW latest")
+    copy.execute("INSERT INTO cdc.public_t_ct VALUES ('', NULL, '', 2, '', 0, 'kept', NULL, 1)")
+    with pytest.raises(errors.DuplicateTable, match="has rows"):
+        Capture.create(copy, "t")
+
+    copy.execute("DELETE FROM cdc.public_t_ct")
     capture = Capture.create(copy, "t")
     copy.execute("INSERT INTO t VALUES (1, 'a')")
     assert capture.values() == [(1, "a", "calm")]
@@ -134,7 +140,7 @@ def test_pg_upgrade(new_cluster):
     new.start()
     upgraded = seen_from(new, capture)
     check_stopped_until_restarted(upgraded, "upgraded")
-    assert upgraded.db.value(f"SELECT max(__$start_lsn) FROM {capture.table}") == upgraded.scan()
+    assert upgraded.db.value(f"SELECT max(__$start_lsn) FROM {upgraded.table}") == upgraded.scan()
 
 
 def test_a_lost_slot(new_cluster):
@@ -188,7 +194,7 @@ def test_promotion_with_the_slot(new_cluster):
     promoted = seen_from(standby, capture)
     promoted.db.execute("INSERT INTO t VALUES (4)")
     assert [row[0] for row in promoted.values()] == [1, 2, 3, 4]
-    epochs = promoted.db.column(f"SELECT substr(__$start_lsn, 1, 2) FROM {capture.table}")
+    epochs = promoted.db.column(f"SELECT substr(__$start_lsn, 1, 2) FROM {promoted.table}")
     assert epochs[0] == epochs[1] == epochs[2] < epochs[3]
     assert promoted.db.rows("TABLE ces.gap") == []
 
@@ -213,7 +219,7 @@ def test_a_publication_of_all_tables_gets_the_changes_and_breaks_nothing(db):
         b"D",
     ]
     db.call("pg_drop_replication_slot", db.name)
-    db.call("sys.sp_cdc_disable_db")
+    db.execute("DROP VIEW latest; SELECT sys.sp_cdc_disable_db()")
 
 
 def test_dropping_the_extension_leaves_nothing(db):

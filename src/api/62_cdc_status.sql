@@ -35,6 +35,7 @@ CROSS JOIN LATERAL (
     SELECT CASE WHEN pg_is_in_recovery() THEN NULL
                 WHEN current_setting('ces.workers_enabled', true) IS NULL
                 THEN 'ces is not loaded. Add it to shared_preload_libraries and restart the server.'
+                WHEN ces_internal.version_problem() IS NOT NULL THEN ces_internal.version_problem()
                 WHEN f.problem IS NOT NULL
                 THEN f.problem || '. Call ces.restart_capture() to go on from now; the gap stays in ces.gap.'
                 WHEN NOT current_setting('ces.workers_enabled', true)::boolean

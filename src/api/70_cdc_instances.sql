@@ -19,6 +19,27 @@ BEGIN ATOMIC
     SELECT ces_internal.send_control('cdc_mark', NULL, NULL, NULL, NULL, NULL), ces_internal.notify_workers();
 END;
 
+-- A restore of the schema alone brings an instance's objects without the instance.
+CREATE FUNCTION ces_internal.clear_leftovers(i ces.capture_instance) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    leftover regclass := (SELECT attrelid FROM pg_attribute
+                          WHERE attrelid = to_regclass(format('cdc.%I', ces_internal.change_table_name(i.name)))
+                            AND attname = '__$start_lsn');
+BEGIN
+    IF leftover IS NULL THEN
+        RETURN;
+    END IF;
+    EXECUTE format('LOCK TABLE %s', leftover);
+    IF ces_internal.has_rows(leftover) THEN
+        PERFORM ces_internal.fail('duplicate_table', 22926, format('change table %s is left from elsewhere, and has rows', leftover),
+                                  'Give another name in capture_instance, or have a superuser rename or drop the table.');
+    END IF;
+    i.supports_net_changes := true;
+    PERFORM ces_internal.drop_query_functions(i);
+    EXECUTE format('DROP TABLE %s', leftover);
+END $$;
+
 -- "i" lacks its change table and its LSNs.  The caller keeps writers out.
 CREATE FUNCTION ces_internal.create_instance(i ces.capture_instance, captured smallint[], key smallint[]) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -31,6 +52,7 @@ BEGIN
     SELECT i.name, attname, attname, attnum, array_position(captured, attnum), array_position(key, attnum), attgenerated <> ''
     FROM pg_attribute WHERE attrelid = i.source AND attnum = ANY (captured || key);
 
+    PERFORM ces_internal.clear_leftovers(i);
     i.change_table := ces_internal.create_change_table(i);
     i.enable_lsn := ces_internal.cdc_present_lsn();
     i.start_lsn := i.enable_lsn;

@@ -11,7 +11,7 @@ BEGIN
                                   format('Create a unique index on %s, or disable the instance.',
                                          ces_internal.bracketed(ces_internal.key_columns(i.name))));
     END IF;
-    PERFORM ces_internal.follow_source(i), ces_internal.connect_feed(i);
+    PERFORM ces_internal.follow_source(i), ces_internal.connect_feed(i), ces_internal.apply_tracking(i.source);
 END $$;
 
 CREATE FUNCTION ces_internal.restart_capture() RETURNS integer
@@ -28,7 +28,6 @@ BEGIN
     PERFORM ces_internal.begin_run('cdc');
     PERFORM ces_internal.lend_lsn_aggregates();
     PERFORM ces_internal.resume_instance(i) FROM ces.capture_instance AS i WHERE i.source IS NOT NULL ORDER BY i.name;
-    PERFORM ces_internal.resume_tracking('cdc');
 
     -- The gap lasts until now, since writers were let in until the locks above were had.
     INSERT INTO ces.gap (feature, reason, from_lsn, to_lsn)
