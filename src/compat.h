@@ -92,4 +92,12 @@
 	index_beginscan(table, index, snapshot, key_count, 0)
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define ces_tuplesort_getdatum(sort, value, isnull)                                                \
+	tuplesort_getdatum(sort, true, false, value, isnull, NULL)
+#else
+#define ces_tuplesort_getdatum(sort, value, isnull)                                                \
+	tuplesort_getdatum(sort, true, value, isnull, NULL)
+#endif
+
 #endif

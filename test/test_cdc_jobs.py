@@ -15,9 +15,7 @@ def capture(db):
 
 def insert_each(capture, ids):
     """Returns the LSN of each one's transaction."""
-    return [
-        capture.db.execute("INSERT INTO t VALUES (%s)", key) and capture.scan() for key in ids
-    ]
+    return [capture.db.execute("INSERT INTO t VALUES (%s)", key) and capture.scan() for key in ids]
 
 
 def stored(capture):

@@ -1,4 +1,4 @@
-"""Streams an insert, an update and a delete from a scratch PostgreSQL to an embedded broker."""
+"""On a scratch PostgreSQL, streams changes to an embedded broker, then captures some in tables."""
 
 import json
 import textwrap
@@ -50,6 +50,29 @@ def show(events: list[Event]) -> None:
     print(textwrap.indent(json.dumps(message, indent=2), "  "))
 
 
+def query(db: Database, statement: str) -> None:
+    print(f"  {statement};\n")
+    print(textwrap.indent(db.run("psql", "--no-psqlrc", "--command", statement).rstrip(), "    "))
+
+
+def capture(db: Database) -> None:
+    heading("Capture a table's changes in the database itself, with no broker")
+    run(db, "CREATE SCHEMA dbo")
+    run(db, "CREATE TABLE dbo.NewEmployees (NewEmployeeID serial PRIMARY KEY, FullName text)")
+    run(db, "SELECT sys.sp_cdc_enable_db()")
+    run(db, "SELECT sys.sp_cdc_enable_table('dbo', 'NewEmployees', role_name => NULL)")
+    names = "('Ada Quill'), ('Bram Otter'), ('Cleo Marsh')"
+    run(db, f"INSERT INTO dbo.NewEmployees (FullName) VALUES {names}")
+    run(db, "UPDATE dbo.NewEmployees SET FullName = 'Dara Finch' WHERE NewEmployeeID = 1")
+    run(db, "SELECT sys.sp_cdc_scan()")
+
+    bounds = "sys.fn_cdc_get_min_lsn('dbo_NewEmployees'), sys.fn_cdc_get_max_lsn()"
+    for kind, title in ("all", "Every change"), ("net", "What they come to for each row"):
+        heading(f"{title} (operation 2 is an insert, 4 an update)")
+        function = f"cdc.fn_cdc_get_{kind}_changes_dbo_NewEmployees"
+        query(db, f"SELECT * FROM {function}(\n      {bounds}, 'all')")
+
+
 def main() -> None:
     with MockBroker() as broker, Cluster() as cluster:
         broker.create_topic(TOPIC)
@@ -59,6 +82,7 @@ def main() -> None:
         set_up(db, broker.address)
         change_rows(db)
         show(list(read_events(broker.records(TOPIC))))
+        capture(db)
     print("\nBoth servers are stopped and their files removed.")
 
 

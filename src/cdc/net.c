@@ -8,18 +8,23 @@
  */
 #include "postgres.h"
 
+#include "catalog/index.h"
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "executor/nodeHash.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
+#include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
 #include "cdc/net.h"
 #include "cdc/spill.h"
 
 #define SPILL_FILES 32
+#define KIND_BITS 3
 
 typedef struct KeyColumn
 {
@@ -54,6 +59,9 @@ typedef struct Netting
 	Size memory_limit;
 	StringInfoData summaries; /* end to end; the newest row's is built at the end */
 	struct summaries_hash *table;
+
+	/* Each file's results lie all over the change table; sorted, they are read in one sweep. */
+	Tuplesortstate *deferred;
 } Netting;
 
 /* One reading of the range or of a file. */
@@ -260,29 +268,64 @@ absorb(Netting *netting, Pass *pass, uint32 offset)
 }
 
 static void
-emit(Netting *netting, Summary *summary)
+emit(Netting *netting, ItemPointerData place, CesRowKind kind, const bytea *mask)
 {
-	bool existed = summary->first_kind != CES_ROW_INSERTED;
-	bool exists = summary->last_kind != CES_ROW_DELETED;
-
-	if (!existed && !exists)
-		return;
-	ces_range_fetch(netting->range, summary->last_place);
-	netting->consume(netting->argument,
-					 !exists   ? CES_ROW_DELETED
-					 : existed ? CES_ROW_AFTER_UPDATE
-							   : CES_ROW_INSERTED,
-					 netting->with_mask ? mask_of(summary) : NULL);
+	ces_range_fetch(netting->range, place);
+	netting->consume(netting->argument, kind, mask);
 }
 
 static void
-emit_all(Netting *netting)
+defer(Netting *netting, ItemPointerData place, CesRowKind kind)
+{
+	if (netting->deferred == NULL)
+		netting->deferred = tuplesort_begin_datum(INT8OID, Int8LessOperator, InvalidOid, false,
+												  work_mem, NULL, TUPLESORT_NONE);
+	tuplesort_putdatum(netting->deferred, Int64GetDatum(itemptr_encode(&place) << KIND_BITS | kind),
+					   false);
+}
+
+static void
+emit_deferred(Netting *netting)
+{
+	Datum entry;
+	bool isnull;
+
+	tuplesort_performsort(netting->deferred);
+	while (ces_tuplesort_getdatum(netting->deferred, &entry, &isnull))
+	{
+		ItemPointerData place;
+
+		itemptr_decode(&place, DatumGetInt64(entry) >> KIND_BITS);
+		emit(netting, place, DatumGetInt64(entry) % (1 << KIND_BITS), NULL);
+	}
+	tuplesort_end(netting->deferred);
+}
+
+static void
+conclude(Netting *netting, const Pass *pass, Summary *summary)
+{
+	bool existed = summary->first_kind != CES_ROW_INSERTED;
+	bool exists = summary->last_kind != CES_ROW_DELETED;
+	CesRowKind kind = !exists ? CES_ROW_DELETED : existed ? CES_ROW_AFTER_UPDATE : CES_ROW_INSERTED;
+
+	if (!existed && !exists)
+		return;
+	if (netting->with_mask && kind == CES_ROW_AFTER_UPDATE)
+		emit(netting, summary->last_place, kind, mask_of(summary));
+	else if (pass->depth == 0)
+		emit(netting, summary->last_place, kind, NULL);
+	else
+		defer(netting, summary->last_place, kind);
+}
+
+static void
+conclude_all(Netting *netting, const Pass *pass)
 {
 	for (int offset = 0; offset < netting->summaries.len;)
 	{
 		Summary *summary = summary_at(netting, offset);
 
-		emit(netting, summary);
+		conclude(netting, pass, summary);
 		offset += offsetof(Summary, data) + summary->key_size;
 		if (netting->with_mask)
 			offset += MAXALIGN(VARSIZE(mask_of(summary)));
@@ -323,7 +366,7 @@ make_pass(Netting *netting, BufFile *file, uint32 depth)
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(netting->scratch);
 	}
-	emit_all(netting);
+	conclude_all(netting, &pass);
 
 	for (int i = 0; i < SPILL_FILES; i++)
 	{
@@ -372,6 +415,8 @@ ces_net_changes(CesRange *range, const List *key_names, bool with_mask, CesNetCo
 	initStringInfo(&netting.summaries);
 
 	make_pass(&netting, NULL, 0);
+	if (netting.deferred)
+		emit_deferred(&netting);
 
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(memory);
