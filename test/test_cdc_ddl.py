@@ -95,6 +95,17 @@ def test_narrowing_converts_the_history(db, capture):
     assert capture.values() == [(1, 1, date(2020, 1, 2)), (1, 1, date(2020, 1, 3))]
 
 
+def test_an_enum_can_be_replaced(db):
+    db.execute("CREATE TYPE old AS ENUM ('a', 'b'); CREATE TABLE t (e old)")
+    capture = Capture.create(db, "t")
+    db.execute("INSERT INTO t VALUES ('b')")
+    db.execute("""
+        CREATE TYPE new AS ENUM ('b', 'c');
+        ALTER TABLE t ALTER e TYPE new USING e::text::new; DROP TYPE old""")
+    db.execute("ALTER TYPE new RENAME TO newer; UPDATE t SET e = 'c'")
+    assert capture.values() == [("b",), ("c",)]
+
+
 def test_a_users_cast_runs_as_the_tables_owner(db, capture):
     owner = f"{db.name}_owner"
     db.execute(f"""

@@ -31,6 +31,7 @@ def expire(db, up_to):
 
 @pytest.mark.parametrize(("stop", "start"), [("stop", "start"), ("drop", "add")])
 def test_a_stopped_job_loses_nothing(db, capture, stop, start):
+    capture.scan()
     db.call(f"sys.sp_cdc_{stop}_job", "capture")
     wait_until(lambda: capture.status()["waiting_for"] == "capture job")
     db.execute("INSERT INTO t VALUES (1)")

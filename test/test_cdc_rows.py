@@ -117,6 +117,8 @@ def test_large_unchanged_and_generated_values(db):
         CREATE TABLE t (id int PRIMARY KEY, n int, body text,
                         twice int GENERATED ALWAYS AS (n * 2) STORED)""")
     capture = Capture.create(db, "t")
+    db.call("sys.sp_cdc_stop_job")
+    wait_until(lambda: capture.status()["waiting_for"] == "capture job")
     body = Random(1).randbytes(5_000_000).hex()
     db.execute("INSERT INTO t VALUES (1, 1, %s)", body)
     db.execute("UPDATE t SET n = 2; DELETE FROM t")
@@ -219,6 +221,17 @@ def test_an_added_index_is_kept_up_and_triggers_do_not_fire(db):
     capture.scan()
     db.execute("SET enable_seqscan = off")
     assert db.column(f"SELECT id FROM {capture.table} WHERE tame(id) = 2") == [2]
+
+
+def test_a_change_row_that_was_redacted_still_counts(db):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, v text)")
+    capture = Capture.create(db, "t")
+    db.execute("INSERT INTO t VALUES (1, 'private')")
+    capture.scan()
+    db.execute(f"UPDATE {capture.table} SET v = 'redacted'")
+    assert (
+        capture.net_changes() == capture.net_changes("all with mask") == [(2, None, 1, "redacted")]
+    )
 
 
 def test_streaming_and_capture_share_a_table(db, mock):

@@ -56,7 +56,7 @@ DECLARE
     tablespace text := 'TABLESPACE ' || quote_ident(i.filegroup_name);
 BEGIN
     EXECUTE format('CREATE TABLE %s (__$start_lsn bytea, __$end_lsn bytea, __$seqval bytea, __$operation integer, '
-                   '__$update_mask bytea, %s, __$command_id integer, '
+                   '__$update_mask bytea NOT NULL, %s, __$command_id integer, '
                    '%s PRIMARY KEY (__$start_lsn, __$command_id, __$seqval, __$operation) %s) USING heap %s',
                    target,
                    (SELECT string_agg(format('%I %s', c.column_name, ces_internal.stored_type_clause(a)), ', ' ORDER BY c.ordinal)

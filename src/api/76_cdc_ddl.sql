@@ -89,7 +89,7 @@ BEGIN
     EXECUTE format('ALTER TABLE %s %s', i.change_table, commands);
     PERFORM ces_internal.define_query_functions(i);
     RETURN true;
-EXCEPTION WHEN data_exception OR integrity_constraint_violation OR cannot_coerce THEN
+EXCEPTION WHEN data_exception OR integrity_constraint_violation THEN
     -- The cause's own text may quote a value that the issuer has no right to.
     RAISE USING ERRCODE = SQLSTATE,
                 MESSAGE = format('not every old value in change table %s converts to its column''s new type', i.change_table),

@@ -7,12 +7,12 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
-#include "utils/builtins.h"
 #include "utils/guc.h"
 
 #include "cdc/convert.h"
@@ -27,7 +27,17 @@ ces_restrict_to(Oid role, CesElevation *saved)
 	saved->settings_level = NewGUCNestLevel();
 }
 
-/* Any cast will do for the type, but a value that is too long is an error and is not cut. */
+static Node *
+cast_to(Node *expression, Oid type)
+{
+	return coerce_to_target_type(NULL, expression, exprType(expression), type, -1,
+								 COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+}
+
+/*
+ * Types with no cast between them, such as two enums, go through text.  A value that is too long
+ * is an error, and is not cut.
+ */
 ExprState *
 ces_conversion_prepare(Oid from_type, Oid to_type, int32 to_typmod)
 {
@@ -36,12 +46,9 @@ ces_conversion_prepare(Oid from_type, Oid to_type, int32 to_typmod)
 
 	input->typeId = from_type;
 	input->typeMod = -1;
-	expression = coerce_to_target_type(NULL, (Node *) input, from_type, to_type, -1,
-									   COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+	expression = cast_to((Node *) input, to_type);
 	if (expression == NULL)
-		ereport(ERROR, (errcode(ERRCODE_CANNOT_COERCE),
-						errmsg("cannot cast type %s to %s", format_type_be(from_type),
-							   format_type_be(to_type))));
+		expression = cast_to(cast_to((Node *) input, TEXTOID), to_type);
 
 	expression = coerce_to_target_type(NULL, expression, to_type, to_type, to_typmod,
 									   COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);

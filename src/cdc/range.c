@@ -62,7 +62,10 @@ ces_range_next(CesRange *range)
 	return index_getnext_slot(range->scan, ForwardScanDirection, range->row);
 }
 
-/* Goes back to a row that ces_range_next() gave, once that has come to the end. */
+/*
+ * Goes back to a row that ces_range_next() gave, once that has come to the end.  The first way
+ * keeps the page pinned from row to row; only the second finds a row that someone has updated.
+ */
 void
 ces_range_fetch(CesRange *range, ItemPointerData place)
 {
