@@ -67,10 +67,10 @@ static Oid
 check_range(FunctionCallInfo fcinfo)
 {
 	LOCAL_FCINFO(call, ARG_OPTION);
+	List *name = lappend(list_make1(makeString("ces")), makeString("check_change_range"));
 	FmgrInfo check;
 
-	fmgr_info(LookupFuncName(list_make2(makeString("ces"), makeString("check_change_range")),
-							 ARG_OPTION, (Oid[]){TEXTOID, BYTEAOID, BYTEAOID}, false),
+	fmgr_info(LookupFuncName(name, ARG_OPTION, (Oid[]){TEXTOID, BYTEAOID, BYTEAOID}, false),
 			  &check);
 	InitFunctionCallInfoData(*call, &check, ARG_OPTION, DEFAULT_COLLATION_OID, NULL, NULL);
 	memcpy(call->args, fcinfo->args, ARG_OPTION * sizeof(NullableDatum));
