@@ -151,6 +151,19 @@ def test_a_group_whose_slot_is_gone(new_cluster, mock):
     assert problems(db, "stream groups") == []
 
 
+def test_capture_in_a_copied_database(db):
+    db.call("sys.sp_cdc_enable_db")
+    assert problems(db, "capture") == []
+    db.close()
+    db.cluster.admin.execute(f"CREATE DATABASE copied TEMPLATE {db.name}")
+    copy = Database(db.cluster, "copied")
+    try:
+        cure(copy, "capture", "error")
+        assert copy.value("SELECT state FROM ces.capture_status") == "capturing"
+    finally:
+        copy.drop()
+
+
 def test_failover(new_cluster, mock):
     primary = new_cluster(LIMITED)
     db = primary.create_database()

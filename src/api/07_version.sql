@@ -1,5 +1,9 @@
--- Whether the loaded library is of this script's release; see version.c.  Both are NULL if it is.
+-- Whether the library is preloaded, and of this script's release; see version.c.
 
+CREATE FUNCTION ces_internal.is_loaded() RETURNS boolean
+LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'ces_sql_is_loaded';
+
+-- These two are NULL if the versions match.
 CREATE FUNCTION ces_internal.version_problem() RETURNS text
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'ces_sql_version_problem';
 

@@ -24,7 +24,7 @@ END;
 CREATE FUNCTION ces_internal.check_preload() RETURNS SETOF ces_internal.finding STABLE
 BEGIN ATOMIC
     SELECT ces_internal.check_setting(
-        'shared_preload_libraries', EXISTS (SELECT FROM pg_settings WHERE name = 'ces.workers_enabled'), 'error',
+        'shared_preload_libraries', ces_internal.is_loaded(), 'error',
         'ces must be loaded when the server starts.',
         (SELECT concat_ws(', ', string_agg(quote_literal(library), ', ' ORDER BY n), '''ces''')
          FROM string_to_table(coalesce((SELECT f.setting FROM pg_file_settings AS f

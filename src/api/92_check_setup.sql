@@ -62,6 +62,14 @@ BEGIN
     END IF;
 END $$;
 
+CREATE FUNCTION ces_internal.check_capture() RETURNS ces_internal.finding STABLE
+RETURN coalesce((SELECT ('capture', 'error', 'Change data capture is stopped: ' || s.last_error,
+                         CASE WHEN f.problem IS NOT NULL THEN 'SELECT ces.restart_capture()' END,
+                         CASE WHEN f.problem IS NOT NULL THEN 'at once' END)::ces_internal.finding
+                 FROM ces.capture_status AS s, ces_internal.feature_state AS f
+                 WHERE s.state = 'stopped' AND f.name = 'cdc'),
+                ces_internal.passed('capture', 'Change data capture is not stopped.'));
+
 -- Not made by publish(), whose routines refuse to run when the versions differ.
 CREATE FUNCTION ces.check_setup()
 RETURNS TABLE (check_name text, status text, detail text, fix text, takes_effect text)
@@ -76,6 +84,7 @@ BEGIN
     END IF;
     RETURN QUERY SELECT * FROM ces_internal.check_publications();
     RETURN QUERY SELECT * FROM ces_internal.check_stream_groups();
+    RETURN QUERY SELECT * FROM ces_internal.check_capture();
 END $$;
 COMMENT ON FUNCTION ces.check_setup IS 'each prerequisite and risk as ok, warning or error, with the statement that fixes it';
 REVOKE ALL ON FUNCTION ces.check_setup FROM PUBLIC;

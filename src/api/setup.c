@@ -12,10 +12,18 @@
 #include "utils/builtins.h"
 
 #include "catalog/version.h"
+#include "status/shared.h"
 
+PG_FUNCTION_INFO_V1(ces_sql_is_loaded);
 PG_FUNCTION_INFO_V1(ces_sql_version_problem);
 PG_FUNCTION_INFO_V1(ces_sql_version_fix);
 PG_FUNCTION_INFO_V1(ces_sql_is_background_worker);
+
+Datum
+ces_sql_is_loaded(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(ces_shared != NULL);
+}
 
 Datum
 ces_sql_version_problem(PG_FUNCTION_ARGS)
