@@ -56,3 +56,4 @@ ces--$(EXTVERSION).sql: $(SCRIPT_PARTS)
 	cat $^ > $@
 
 include tools/tasks.mk
+include tools/package.mk

@@ -17,7 +17,7 @@ CHANGES = {
     "CREATE FUNCTION ces.novelty() RETURNS integer RETURN 1;": "novelty",
     "CREATE OR REPLACE FUNCTION ces_internal.lsn_text(lsn bytea) RETURNS text IMMUTABLE"
     " RETURN 'other body';": "other body",
-    "ALTER TABLE ces.group_config ADD COLUMN shade text DEFAULT 'teal';": "teal",
+    "ALTER TABLE ces.gap ADD COLUMN shade text DEFAULT 'teal';": "teal",
     "CREATE INDEX gap_by_name ON ces.gap (name);": "gap_by_name",
     "GRANT SELECT ON ces.epoch TO pg_monitor;": "ces.epoch TO pg_monitor",
     "REVOKE ALL ON FUNCTION ces.restart_stream FROM PUBLIC;": "FUNCTION ces.restart_stream",

@@ -64,7 +64,6 @@ assemble() {
 
 [ $# = 2 ] || die "usage: $0 VERSION DIR"
 version=$1
-command -v dpkg-shlibdeps >/dev/null || die "install the package dpkg-dev"
 
 pkglibdir=$("$pg_config" --pkglibdir)
 [[ $pkglibdir =~ ^/usr/lib/postgresql/([0-9]+)/lib$ ]] ||

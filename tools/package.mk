@@ -16,10 +16,11 @@ DEB_REVISION ?= 1
 $(OBJS): ces.control
 
 deb:
-	@$(SETUP) build
+	@$(SETUP) deb
 	@PG_CONFIG='$(PG_CONFIG)' JOBS='$(JOBS)' tools/deb.sh '$(EXTVERSION)-$(DEB_REVISION)' '$(DIST_DIR)'
 
 dist:
+	@test -e .git || { echo 'dist: this is not a git clone' >&2; exit 1; }
 	@git diff --quiet HEAD -- || echo 'dist: the archive leaves out uncommitted changes' >&2
 	@mkdir -p '$(DIST_DIR)'
 	git archive --prefix=ces-$(EXTVERSION)/ --output='$(DIST_DIR)/ces-$(EXTVERSION).tar.gz' HEAD

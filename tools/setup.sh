@@ -1,8 +1,8 @@
 #!/bin/bash
-# Installs what a task lacks: tools/setup.sh {build|demo|test|lint|bench}...
+# Installs what a task lacks: tools/setup.sh {build|deb|demo|test|lint|bench}...
 #
-# System packages come from apt, as root or through sudo.  Python packages and jars go into
-# $CES_CACHE.  No PostgreSQL cluster is created, changed or restarted.
+# System packages come from apt, as root or through sudo.  Python packages, jars and the programs
+# of Debian's services go into $CES_CACHE.  No PostgreSQL cluster is created, changed or restarted.
 set -euo pipefail
 
 tools=$(cd "$(dirname "$0")" && pwd)
@@ -14,6 +14,7 @@ no_cluster_conf=/etc/postgresql-common/createcluster.d/ces-setup.conf
 packages=()
 requirements=()
 poms=()
+services=()
 
 die() {
 	echo "setup: $*" >&2
@@ -76,6 +77,11 @@ need_brokers_and_peers() {
 	want openssl command -v openssl
 }
 
+# Installing such a package would start its service, so it is only unpacked.
+need_service() {
+	[ -d "$cache/debs/$1" ] || services+=("$1")
+}
+
 # need_module NAME FILE: Debian's packages serve only Debian's PostgreSQL.
 need_module() {
 	case $(pg_path pkglibdir) in
@@ -87,6 +93,7 @@ need() {
 	need_compiler
 	case $1 in
 	build) ;;
+	deb) want dpkg-dev command -v dpkg-shlibdeps ;;
 	demo)
 		need_server
 		need_python run
@@ -95,6 +102,10 @@ need() {
 		need_server
 		need_python test
 		need_brokers_and_peers
+		want git command -v git
+		want dpkg-dev command -v dpkg-shlibdeps
+		need_service prometheus
+		need_service prometheus-sql-exporter
 		need_module repack "$(pg_path sharedir)/extension/pg_repack.control"
 		need_module partman "$(pg_path sharedir)/extension/pg_partman.control"
 		;;
@@ -111,7 +122,7 @@ need() {
 			want "$linter" command -v "$linter"
 		done
 		;;
-	*) die "unknown task \"$1\"; the tasks are build, demo, test, lint and bench" ;;
+	*) die "unknown task \"$1\"; the tasks are build, deb, demo, test, lint and bench" ;;
 	esac
 }
 
@@ -187,7 +198,23 @@ install_jars() {
 	done
 }
 
-[ $# -gt 0 ] || die "usage: $0 {build|demo|test|lint|bench}..."
+unpack_services() {
+	local name download=$cache/debs/.download
+	[ ${#services[@]} -gt 0 ] || return 0
+	command -v apt-get >/dev/null || die "unpack Debian's ${services[*]} into $cache/debs/NAME"
+	apt-cache show "${services[@]}" >/dev/null 2>&1 || as_root apt-get update -qq
+
+	for name in "${services[@]}"; do
+		echo "setup: unpacking $name"
+		rm -rf "$download"
+		mkdir -p "$download"
+		(cd "$download" && apt-get download -qq "$name" && dpkg-deb --extract ./*.deb files)
+		mv "$download/files" "$cache/debs/$name"
+	done
+	rm -rf "$download"
+}
+
+[ $# -gt 0 ] || die "usage: $0 {build|deb|demo|test|lint|bench}..."
 
 # Several checkouts may share the cache.
 mkdir -p "$cache"
@@ -200,3 +227,4 @@ done
 install_packages
 install_python_packages
 install_jars
+unpack_services
