@@ -25,7 +25,7 @@ CHANGES = {
     "SELECT pg_extension_config_dump('ces.progress', '');": "dumped ces.progress",
 }
 # A script may call the public routines, whatever version it starts from.
-COMPLETE = "\n".join(CHANGES) + "SELECT count(*) FROM sys.sp_help_change_feed_settings();"
+COMPLETE = "\n".join(CHANGES) + "SELECT ces.drop_credential('none', if_exists => 1);"
 
 SETTINGS = ["ces.stream_groups", "ces.stream_tables", "ces.credentials", "cdc.change_tables"]
 
