@@ -22,6 +22,15 @@ ADDRESS = re.compile(r"[\w.-]+\.servicebus\.windows\.net(:\d+)?|[\w.-]+:909\d(,[
 ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, paid boolean);"
 STREAMING = "SELECT sys.sp_enable_event_stream();"
 
+GUID = "00000000-0000-4000-8000-000000000000"
+REPLACEMENTS = {
+    "CREATE EXTENSION ces": "CREATE EXTENSION IF NOT EXISTS ces",
+    "DIRECTORY GUID": GUID,
+    "APPLICATION GUID": GUID,
+    # Only the emulator's connection string can give a port.
+    ";EntityPath=": ";UseDevelopmentEmulator=true;EntityPath=",
+}
+
 
 def groups(*names):
     call = "SELECT sys.sp_create_event_stream_group('{0}', 'Kafka', 'localhost:9092/{0}');"
@@ -30,7 +39,12 @@ def groups(*names):
 
 # What a page's examples take for granted.
 GIVEN = {
-    "destinations.md": ORDERS + STREAMING,
+    "destinations.md-1": ORDERS,
+    "destinations.md-3": STREAMING,
+    "destinations.md-4": STREAMING,
+    "from-debezium.md": ORDERS
+    + """SELECT pg_create_logical_replication_slot('debezium', 'pgoutput');
+         CREATE PUBLICATION dbz_publication FOR TABLE orders;""",
     "formats.md": groups("orders"),
     "security.md": "CREATE ROLE shop_owner;",
     "selecting.md": ORDERS
@@ -41,7 +55,7 @@ GIVEN = {
          CREATE ROLE app;""",
 }
 
-# Their blocks are alternatives, so each gets a database of its own.
+# Their blocks are alternatives, so each gets a database of its own, and a number.
 ALTERNATIVES = {"destinations.md"}
 
 
@@ -54,9 +68,12 @@ def scripts():
         found = blocks(page, "sql")
         if page.name in ALTERNATIVES:
             for number, block in enumerate(found, 1):
-                yield pytest.param(page.name, block, id=f"{page.name}-{number}")
+                yield f"{page.name}-{number}", block
         elif found:
-            yield pytest.param(page.name, "\n".join(found), id=page.name)
+            yield page.name, "\n".join(found)
+
+
+SCRIPTS = dict(scripts())
 
 
 @pytest.fixture
@@ -69,7 +86,8 @@ def run_examples(secured_cluster, mock, tmp_path, monkeypatch):
     (tmp_path / "ca.pem").write_text(Authority(tmp_path, "authority").certificate)
 
     def run(script):
-        script = script.replace("CREATE EXTENSION ces", "CREATE EXTENSION IF NOT EXISTS ces")
+        for text, replacement in REPLACEMENTS.items():
+            script = script.replace(text, replacement)
         (tmp_path / "page.sql").write_text(ADDRESS.sub(mock.address, script))
         db.run("psql", "-X", "-v", "ON_ERROR_STOP=1", "-f", "page.sql")
         return db
@@ -79,9 +97,9 @@ def run_examples(secured_cluster, mock, tmp_path, monkeypatch):
     secured_cluster.check_no_crash()
 
 
-@pytest.mark.parametrize(("name", "script"), list(scripts()))
-def test_the_examples_run(run_examples, mock, name, script):
-    db = run_examples(f"{GIVEN.get(name, '')}\n{script}")
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_the_examples_run(run_examples, mock, name):
+    db = run_examples(f"{GIVEN.get(name, '')}\n{SCRIPTS[name]}")
 
     # The mock takes no logins; test_logins.py has those.
     for group in db.column("SELECT name FROM ces.group_config WHERE credential IS NULL"):
