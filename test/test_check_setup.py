@@ -110,6 +110,29 @@ def test_a_publication_of_all_tables(db):
     assert db.column("SELECT tablename FROM pg_publication_tables ORDER BY 1") == ["a", "b"]
 
 
+def test_a_subscriber_carries_on_through_the_fix(new_cluster, mock):
+    cluster = new_cluster()
+    db, subscriber = cluster.create_database(), cluster.create_database(extension=False)
+    for database in (db, subscriber):
+        database.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    db.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    db.call("pg_create_logical_replication_slot", "feed", "pgoutput")
+    subscribe = (
+        "CREATE SUBSCRIPTION feed CONNECTION %s PUBLICATION everything WITH (create_slot = off)"
+    )
+    source = f"host={cluster.directory} port={cluster.port} user=postgres dbname={db.name}"
+    with pytest.raises(psycopg.Error, match=r'schema "(ces|cdc|ces_internal)" does not exist'):
+        subscriber.execute(subscribe, source)
+
+    db.execute("DROP EXTENSION ces")
+    subscriber.execute(subscribe, source)
+    db.execute("INSERT INTO t VALUES (1); CREATE EXTENSION ces")
+    cure(db, "publications", "warning")
+    Stream.create(db, mock, "t")
+    db.execute("INSERT INTO t VALUES (2)")
+    wait_until(lambda: subscriber.column("SELECT id FROM t ORDER BY id") == [1, 2])
+
+
 @pytest.mark.parametrize("in_snapshot", [False, True])
 def test_a_group_stopped_at_a_refused_event(db, mock, in_snapshot):
     stream = start_stream(db, mock)

@@ -27,8 +27,8 @@ REPLACEMENTS = {
     "CREATE EXTENSION ces": "CREATE EXTENSION IF NOT EXISTS ces",
     "DIRECTORY GUID": GUID,
     "APPLICATION GUID": GUID,
-    # Only the emulator's connection string can give a port.
-    ";EntityPath=": ";UseDevelopmentEmulator=true;EntityPath=",
+    # A connection string cannot give the port.
+    "'AzureEventHubs', ''": "'AzureEventHubs', 'localhost:9093/es_1'",
 }
 
 
