@@ -142,7 +142,9 @@ def check_standstill(stream, advice):
         "ces.pause_stream_group('g')",
         "ces.wait_for_delivery()",
         "sys.sp_help_change_feed()",
+        "ces.emit('g', 'type', '{}')",
         "sys.fn_cdc_get_min_lsn('public_t')",
+        "cdc.fn_cdc_get_all_changes_public_t('\\x01', '\\x02', 'all')",
     ):
         with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState) as caught:
             db.execute(f"SELECT {call}")
