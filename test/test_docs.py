@@ -55,6 +55,9 @@ GIVEN = {
          CREATE ROLE app;""",
 }
 
+# test_cdc_manual.py runs this one, and checks its results.
+TESTED_ELSEWHERE = {"cdc.md"}
+
 # Their blocks are alternatives, so each gets a database of its own, and a number.
 ALTERNATIVES = {"destinations.md"}
 
@@ -65,7 +68,7 @@ def blocks(page, *kinds):
 
 def scripts():
     for page in PAGES:
-        found = blocks(page, "sql")
+        found = [] if page.name in TESTED_ELSEWHERE else blocks(page, "sql")
         if page.name in ALTERNATIVES:
             for number, block in enumerate(found, 1):
                 yield f"{page.name}-{number}", block
