@@ -56,4 +56,5 @@ ces--$(EXTVERSION).sql: $(SCRIPT_PARTS)
 	cat $^ > $@
 
 include tools/tasks.mk
+include tools/campaigns.mk
 include tools/package.mk

@@ -72,6 +72,18 @@ def test_the_preload_fix_keeps_a_library_that_waits_for_the_restart(new_cluster)
     assert db.value("SHOW shared_preload_libraries") == "auto_explain, ces"
 
 
+def test_a_server_that_no_longer_preloads_ces(new_cluster, mock):
+    """The setting of ours stays in the file, and must not pass for the library."""
+    cluster = new_cluster({"ces.workers_enabled": "on"})
+    stream = start_stream(cluster.create_database(), mock)
+    cluster.configure({"shared_preload_libraries": None})
+    cluster.restart()
+    (row,) = problems(stream.db, "stream groups")
+    assert "not loaded" in row["detail"]
+    cure(stream.db, "shared_preload_libraries", "error")
+    assert problems(stream.db, "stream groups") == []
+
+
 def test_room_to_stream_but_none_to_catch_up(new_cluster, mock):
     # The two launchers, logical replication's and ours, and the stream worker.
     cluster = new_cluster({"max_replication_slots": 1, "max_worker_processes": 3, **LIMITED})

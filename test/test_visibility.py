@@ -61,6 +61,17 @@ def test_pg_monitor_reads_the_status_views_and_no_data(busy):
             busy.execute(f"TABLE {private}")
 
 
+def test_pg_monitor_configures_nothing(db):
+    db.execute("SET ROLE pg_monitor")
+    for call, number in (
+        ("sp_enable_event_stream()", 23624),
+        ("sp_cdc_enable_db()", 22902),
+        ("sp_cdc_stop_job()", 22904),
+    ):
+        with pytest.raises(psycopg.errors.InsufficientPrivilege, match=f"error {number}"):
+            db.execute(f"SELECT sys.{call}")
+
+
 @pytest.mark.parametrize(
     ("worker", "event"),
     [

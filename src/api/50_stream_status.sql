@@ -34,8 +34,9 @@ LEFT JOIN ces.progress AS p ON p.id = g.group_id AND p.run_id = f.run_id
 CROSS JOIN LATERAL (SELECT greatest(s.acknowledged_lsn, p.lsn, f.recorded_lsn) AS lsn) AS d
 CROSS JOIN LATERAL (
     SELECT CASE WHEN pg_is_in_recovery() THEN NULL
-                WHEN current_setting('ces.workers_enabled', true) IS NULL
+                WHEN NOT ces_internal.is_loaded()
                 THEN 'ces is not loaded. Add it to shared_preload_libraries and restart the server.'
+                WHEN ces_internal.version_problem() IS NOT NULL THEN ces_internal.version_problem()
                 WHEN f.problem IS NOT NULL AND NOT f.may_be_copy
                 THEN f.problem || '. Call ces.restart_stream() to go on from now; the gap stays in ces.gap.'
                 WHEN f.problem IS NOT NULL OR g.suspended

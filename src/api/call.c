@@ -110,6 +110,15 @@ call_body(FunctionCallInfo fcinfo)
 	return result;
 }
 
+/* SQL Server's number for a caller who may not call this routine. */
+static int
+denial_number(const char *routine)
+{
+	if (strcmp(routine, "sp_cdc_enable_db") == 0 || strcmp(routine, "sp_cdc_disable_db") == 0)
+		return 22902;
+	return strncmp(routine, "sp_cdc_", strlen("sp_cdc_")) == 0 ? 22904 : 23624;
+}
+
 static void
 require_database_owner(FunctionCallInfo fcinfo)
 {
@@ -117,7 +126,8 @@ require_database_owner(FunctionCallInfo fcinfo)
 		ereport(ERROR,
 				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				 errmsg("permission denied to call %s", get_func_name(fcinfo->flinfo->fn_oid)),
-				 errdetail("SQL Server error 23624."),
+				 errdetail("SQL Server error %d.",
+						   denial_number(get_func_name(fcinfo->flinfo->fn_oid))),
 				 errhint("Only the owner of database \"%s\" may do this.",
 						 get_database_name(MyDatabaseId)),
 				 errhidestmt(true)));

@@ -43,7 +43,8 @@ ces_launcher_init(void)
 {
 	BackgroundWorker launcher = {.bgw_name = "ces launcher",
 								 .bgw_type = "ces launcher",
-								 .bgw_flags = BGWORKER_SHMEM_ACCESS,
+								 .bgw_flags =
+									 BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
 								 .bgw_start_time = BgWorkerStart_RecoveryFinished,
 								 .bgw_restart_time = 1,
 								 .bgw_library_name = "ces",
@@ -135,10 +136,14 @@ ces_launcher_main(Datum argument)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(TopMemoryContext, "ces launcher", ALLOCSET_DEFAULT_SIZES);
+	uint32 wait_event = ces_wait_event("CesLauncherMain");
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
+
+	/* To no database; this only shows us in pg_stat_activity. */
+	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
 
 	handles = MemoryContextAllocZero(TopMemoryContext,
 									 max_replication_slots * sizeof(BackgroundWorkerHandle *));
@@ -166,8 +171,7 @@ ces_launcher_main(Datum argument)
 		}
 		MemoryContextReset(scratch);
 
-		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, timeout_ms,
-				  PG_WAIT_EXTENSION);
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, timeout_ms, wait_event);
 		ResetLatch(MyLatch);
 	}
 }
