@@ -213,3 +213,14 @@ def test_pg_upgrade_publishes_nothing_until_told(new_cluster, mock):
     )
     new.start()
     check_copy_waits_to_be_told(Database(new, db.name), stream)
+
+
+def test_a_worker_may_end_inside_its_own_write(streaming):
+    db, pid = streaming.db, streaming.worker_pid()
+    wait_until(lambda: db.rows("TABLE ces.progress"))
+    with db.connect() as other, other.transaction():
+        other.execute("SELECT FROM ces.progress FOR UPDATE")
+        db.execute("INSERT INTO t VALUES (2)")
+        wait_until(lambda: db.value("SELECT pg_blocking_pids(%s)", pid))
+        assert db.call("pg_terminate_backend", pid, 10_000)
+    assert len(streaming.events()) == 2

@@ -87,3 +87,14 @@ def test_nothing_overtakes_a_new_producers_first_batch(strict):
                           INSERT INTO t SELECT generate_series(2, 20)""")
     strict.wait_for_state("stopped")
     assert strict.broker.count(strict.topic) == 0
+
+
+def test_cancelling_gets_past_a_refused_row_of_a_snapshot(strict):
+    db = strict.db
+    db.execute(f"CREATE TABLE old (id int PRIMARY KEY, v text); INSERT INTO old SELECT 1, {LARGE}")
+    strict.add("old", snapshot=1)
+    assert "ces.cancel_snapshot" in strict.wait_for_state("stopped")["last_error"]
+    db.call("ces.cancel_snapshot", strict.group)
+    strict.wait_for_state("streaming")
+    db.execute("INSERT INTO t VALUES (2)")
+    assert ids(strict) == [2]

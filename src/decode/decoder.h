@@ -13,10 +13,9 @@
 
 /*
  * The workers' own writes carry this replication origin, so that no reader spends time on them.
- * It is in no catalog: it marks heap records only, never a commit, and real origins count up
- * from 1.
+ * Any other would need a session of its own, which an abort would try to advance.
  */
-#define CES_OWN_ORIGIN (DoNotReplicateId - 1)
+#define CES_OWN_ORIGIN DoNotReplicateId
 
 extern void ces_decoder_set_callbacks(OutputPluginCallbacks *callbacks);
 extern void ces_decoder_attach(LogicalDecodingContext *context, CesSink *sink, List *epochs);

@@ -298,4 +298,9 @@ ces_backfill_publish(CesBackfill *backfill)
 	}
 	backfill->stream->status->snapshot_lsn = earliest;
 	LWLockRelease(ces_shared->lock);
+
+	/* One that was stuck may have been cancelled. */
+	foreach(cell, backfill->stream->groups)
+		if (ces_stream_group(cell)->status->snapshot_lsn == PG_UINT64_MAX)
+			ces_stream_group(cell)->snapshot_is_stuck = false;
 }

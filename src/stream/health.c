@@ -21,17 +21,23 @@
 /* Where a search for the largest batch that the broker takes begins. */
 #define FIRST_REDUCED_BATCH_BYTES (256 * 1024)
 
+static const char *
+way_past(const CesTicket *ticket)
+{
+	return ticket && ticket->is_snapshot
+			   ? " Or call ces.cancel_snapshot() to go on without the rest."
+			   : " Or call ces.set_aside_event() to go on without it.";
+}
+
 /* Puts an error in the views.  "topic" and "ticket" may be NULL. */
 static void
 record_error(CesError *error, CesGroup *group, CesGroupState state, const CesFault *fault,
 			 const char *topic, const CesTicket *ticket)
 {
 	CesDiagnosis diagnosis = ces_diagnose(fault);
-	char *message =
-		psprintf("%s: \"%s/%s\": %s. %s%s", diagnosis.problem, group->config->brokers,
-				 topic ? topic : group->config->topic, fault->text, diagnosis.advice,
-				 state == CES_GROUP_STOPPED ? " Or call ces.set_aside_event() to go on without it."
-											: "");
+	char *message = psprintf("%s: \"%s/%s\": %s. %s%s", diagnosis.problem, group->config->brokers,
+							 topic ? topic : group->config->topic, fault->text, diagnosis.advice,
+							 state == CES_GROUP_STOPPED ? way_past(ticket) : "");
 
 	*error =
 		(CesError){.number = diagnosis.number,
