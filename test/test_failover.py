@@ -100,6 +100,7 @@ def test_slot_synchronization_is_enough(new_cluster, kafka):
     )
     source = f"host={primary.directory} port={primary.port} user=postgres dbname=postgres"
     standby.admin.execute("ALTER SYSTEM SET primary_conninfo = %s", source)
+    standby.configure({"sync_replication_slots": "on"})
     standby.restart()
     primary.configure({"synchronized_standby_slots": "standby"})
     stream = start_stream(primary, kafka)
@@ -108,7 +109,6 @@ def test_slot_synchronization_is_enough(new_cluster, kafka):
         stream.db.execute("INSERT INTO t SELECT count(*) + 1 FROM t")
         primary.admin.execute("SELECT pg_log_standby_snapshot()")
         wait_for_replay(primary, standby)
-        standby.admin.execute("SELECT pg_sync_replication_slots()")
         return standby.admin.value("SELECT synced AND NOT temporary FROM pg_replication_slots")
 
     wait_until(is_synchronized, what="the slot to be synchronized")

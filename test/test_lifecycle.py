@@ -1,11 +1,13 @@
 """Slots and workers come and go with the transactions and the databases that own them."""
 
 import threading
+from contextlib import suppress
 
 import psycopg
 import pytest
 
 from harness import Database, Stream, wait_until
+from harness.major_upgrade import pg_upgrade, run_pg_upgrade
 
 SLOTS = "SELECT count(*) FROM pg_replication_slots WHERE database = %s"
 WORKERS = "SELECT count(*) FROM pg_stat_activity WHERE backend_type LIKE 'ces %%' AND datname = %s"
@@ -191,28 +193,29 @@ def test_pg_upgrade_publishes_nothing_until_told(new_cluster, mock):
     stream.wait_for_delivery()
     new = new_cluster()
     db.close()
+    run_pg_upgrade(old, new)
+    check_copy_waits_to_be_told(Database(new, db.name), stream)
+
+
+def test_no_worker_runs_under_pg_upgrade(new_cluster, mock):
+    old, new = new_cluster(), new_cluster()
+    db = old.create_database()
+    db.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    stream = Stream.create(db, mock, "t")
+    old.configure({"ces.workers_enabled": "off"})
+    wait_until(lambda: not stream.slot()["active"])
+    db.execute("INSERT INTO t VALUES (1)")
     old.stop()
     new.stop()
 
-    binaries = old.run_as_server("pg_config", "--bindir").strip()
-    new.run_as_server(
-        "pg_upgrade",
-        "-b",
-        binaries,
-        "-B",
-        binaries,
-        "-d",
-        old.data,
-        "-D",
-        new.data,
-        "-p",
-        str(old.port),
-        "-P",
-        str(new.port),
-        "--no-sync",
-    )
-    new.start()
-    check_copy_waits_to_be_told(Database(new, db.name), stream)
+    # From 17 on, the check fails on the slot's unread changes.
+    old.configure({"ces.workers_enabled": "on"})
+    with suppress(RuntimeError):
+        pg_upgrade(old, new, "--check", "--retain")
+    logs = "".join(path.read_text() for path in new.data.glob("pg_upgrade_output.d/*/log/*.log"))
+    assert "ready to accept connections" in logs
+    assert "ces stream worker" not in logs
+    assert mock.count(stream.topic) == 0
 
 
 def test_a_worker_may_end_inside_its_own_write(streaming):

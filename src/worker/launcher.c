@@ -53,7 +53,10 @@ ces_launcher_init(void)
 	DefineCustomBoolVariable("ces.workers_enabled", "Lets ces stream and capture on this server.",
 							 "Turn it off before starting a disk-level clone of a server.",
 							 &ces_workers_enabled, true, PGC_SIGHUP, 0, NULL, NULL, NULL);
-	RegisterBackgroundWorker(&launcher);
+
+	/* pg_upgrade starts both servers, and neither may publish or have its slots in use. */
+	if (!IsBinaryUpgrade)
+		RegisterBackgroundWorker(&launcher);
 }
 
 static bool
