@@ -33,7 +33,7 @@ LEFT JOIN (SELECT * FROM cdc.lsn_time_mapping ORDER BY start_lsn DESC LIMIT 1) A
 CROSS JOIN LATERAL (SELECT greatest(ces_internal.wal_end() - greatest(w.done_lsn, f.recorded_lsn), 0)::bigint AS lag_bytes) AS l
 CROSS JOIN LATERAL (
     SELECT CASE WHEN pg_is_in_recovery() THEN NULL
-                WHEN current_setting('ces.workers_enabled', true) IS NULL
+                WHEN NOT ces_internal.is_loaded()
                 THEN 'ces is not loaded. Add it to shared_preload_libraries and restart the server.'
                 WHEN ces_internal.version_problem() IS NOT NULL THEN ces_internal.version_problem()
                 WHEN f.problem IS NOT NULL
