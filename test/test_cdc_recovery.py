@@ -7,6 +7,7 @@ from psycopg import errors
 
 from harness import Database, wait_until
 from harness.capture import Capture
+from harness.major_upgrade import run_pg_upgrade
 
 
 def start_capture(db):
@@ -131,13 +132,7 @@ def test_pg_upgrade(new_cluster):
         CREATE OR REPLACE VIEW latest AS
         SELECT __$start_lsn AS max FROM {capture.table} ORDER BY 1 DESC LIMIT 1""")
     capture.db.close()
-    old.stop()
-    new.stop()
-
-    binaries = old.run_as_server("pg_config", "--bindir").strip()
-    places = ["-b", binaries, "-B", binaries, "-d", old.data, "-D", new.data]
-    new.run_as_server("pg_upgrade", *places, f"-p{old.port}", f"-P{new.port}", "--no-sync")
-    new.start()
+    run_pg_upgrade(old, new)
     upgraded = seen_from(new, capture)
     check_stopped_until_restarted(upgraded, "upgraded")
     assert upgraded.db.value(f"SELECT max(__$start_lsn) FROM {upgraded.table}") == upgraded.scan()

@@ -17,7 +17,6 @@
 #include "executor/executor.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
-#include "replication/origin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
@@ -230,17 +229,6 @@ blames_row(int code)
 	}
 }
 
-/* The origin that marks our writes is not a real one, and an abort would try to advance it. */
-static void
-roll_back_subtransaction(void)
-{
-	RepOriginId origin = replorigin_session_origin;
-
-	replorigin_session_origin = InvalidRepOriginId;
-	RollbackAndReleaseCurrentSubTransaction();
-	replorigin_session_origin = origin;
-}
-
 /* Returns 0, or the code of the error that one of the rows caused; none is stored then. */
 static int
 try_insert_rows(Relation table, const CesLayout *layout, const List *rows)
@@ -263,7 +251,7 @@ try_insert_rows(Relation table, const CesLayout *layout, const List *rows)
 		if (list_length(rows) == 1)
 			EmitErrorReport();
 		FlushErrorState();
-		roll_back_subtransaction();
+		RollbackAndReleaseCurrentSubTransaction();
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(memory);
