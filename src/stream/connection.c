@@ -39,6 +39,8 @@ static const Property common_properties[] = {
 };
 
 static const Property kafka_properties[] = {
+	/* Events repeat their column lists; shrinking them costs less than sending them whole. */
+	{"compression.type", "lz4"},
 	{"linger.ms", "1"},
 	{"batch.size", "786432"},
 	{NULL},
