@@ -1,9 +1,12 @@
 """A destination that fails shows in both views within seconds, and heals with nothing lost."""
 
+import time
+
 import pytest
 from confluent_kafka import KafkaError
 
 from harness import Api, Stream, wait_until
+from harness.processes import cpu_seconds
 
 NOTICED_WITHIN = 15
 
@@ -80,3 +83,17 @@ def test_refused_batch_is_sent_again(db, mock):
     insert(db, 2, 2)
     check_healed(orders, 2)
     assert orders.errors()
+
+
+def test_waiting_for_a_distant_broker_takes_no_cpu(db, mock):
+    """librdkafka's thread spins for as long as it has a batch that it may not send yet."""
+    db.execute("CREATE TABLE far (id int PRIMARY KEY)")
+    stream = Stream.create(db, mock, "far")
+    stream.wait_for_delivery()
+    mock.set_round_trip(200)
+    worker = stream.worker_pid()
+
+    start, used = time.monotonic(), cpu_seconds(worker)
+    db.execute("INSERT INTO far SELECT generate_series(1, 6000)")
+    stream.wait_for_delivery()
+    assert cpu_seconds(worker) - used < (time.monotonic() - start) / 4

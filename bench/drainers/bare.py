@@ -15,6 +15,7 @@ PROPERTIES = {
     "partitioner": "murmur2_random",
     "socket.nagle.disable": "true",
     "batch.size": "786432",
+    "compression.type": "lz4",
     "queue.buffering.max.kbytes": "65536",
 }
 

@@ -7,6 +7,9 @@
  * stored: out of order, and librdkafka may even conclude that the first was too.  So one record
  * goes ahead alone, and the rest are held until it is acknowledged.  Brokers forget idle
  * producers, so the same goes for a partition that we have not used for some minutes.
+ *
+ * librdkafka keeps one batch on its way to a partition, and its thread spins while another waits.
+ * With a distant or busy broker that would take a whole core, so the next batch waits here.
  */
 #include "postgres.h"
 
@@ -16,11 +19,16 @@
 #include "stream/gate.h"
 #include "stream/headers.h"
 
+/* Below this, holding a batch back would cost more than the spinning. */
+#define QUICK_REPLY_US 3000
+
+/* More than Kafka's framing and our header take. */
+#define FRAMING_PER_RECORD 96
+
 /* Whether the broker knows our producer in a partition. */
 typedef enum Standing
 {
 	STRANGER,
-	INTRODUCING, /* one record is on its way */
 	KNOWN_EARLIER,
 	KNOWN
 } Standing;
@@ -28,11 +36,20 @@ typedef enum Standing
 typedef struct GatePartition
 {
 	Standing standing;
-	List *held;
+	dlist_head held;
+
+	int in_flight;			/* records that librdkafka has */
+	TimestampTz busy_since; /* the later of the last reply and the first of those */
+	bool replies_quickly;
+
+	/* The batch that was begun with nothing in flight; it takes records until the next poll. */
+	uint64 batch_poll;
+	Size batch_bytes;
 } GatePartition;
 
 typedef struct HeldRecord
 {
+	dlist_node link;
 	CesTicket *ticket;
 	CesRecord record;
 	char bytes[FLEXIBLE_ARRAY_MEMBER];
@@ -40,16 +57,25 @@ typedef struct HeldRecord
 
 /* The gates live in the current memory context. */
 void
-ces_gates_init(CesGates *gates, rd_kafka_t *handle)
+ces_gates_init(CesGates *gates, rd_kafka_t *handle, Size max_batch_bytes)
 {
 	HASHCTL control = {.keysize = CES_TOPIC_NAME_SIZE,
 					   .entrysize = sizeof(CesGate),
 					   .hcxt = CurrentMemoryContext};
 
-	*gates = (CesGates){.handle = handle, .memory = CurrentMemoryContext};
+	*gates = (CesGates){.handle = handle,
+						.max_batch_bytes = max_batch_bytes,
+						.memory = CurrentMemoryContext};
 	gates->by_name = hash_create("ces gates", 4, &control, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 	gates->held_memory =
 		GenerationContextCreate(CurrentMemoryContext, "ces held records", 0, 8192, 256 * 1024);
+}
+
+void
+ces_gates_begin_poll(CesGates *gates)
+{
+	gates->polls++;
+	gates->poll_time = GetCurrentTimestamp();
 }
 
 /* A partition with no acknowledgement between two calls becomes a stranger again. */
@@ -63,12 +89,8 @@ ces_gates_age(CesGates *gates)
 	while ((gate = hash_seq_search(&scan)) != NULL)
 	{
 		for (int i = 0; i < gate->partition_count; i++)
-		{
-			Standing *standing = &gate->partitions[i].standing;
-
-			if (*standing != INTRODUCING)
-				*standing = *standing == KNOWN ? KNOWN_EARLIER : STRANGER;
-		}
+			gate->partitions[i]->standing =
+				gate->partitions[i]->standing == KNOWN ? KNOWN_EARLIER : STRANGER;
 	}
 }
 
@@ -82,6 +104,7 @@ ces_gate_open(CesGates *gates, const char *topic)
 	{
 		*gate = (CesGate){.gates = gates};
 		strlcpy(gate->name, topic, sizeof(gate->name));
+		dlist_init(&gate->unassigned);
 	}
 	gate->users++;
 	return gate;
@@ -95,6 +118,8 @@ ces_gate_close(CesGate *gate)
 		return;
 	if (gate->handle)
 		rd_kafka_topic_destroy(gate->handle);
+	for (int i = 0; i < gate->partition_count; i++)
+		pfree(gate->partitions[i]);
 	if (gate->partitions)
 		pfree(gate->partitions);
 	hash_search(gate->gates->by_name, gate->name, HASH_REMOVE, NULL);
@@ -142,55 +167,15 @@ move_text(CesText *text, char *space)
 }
 
 static void
-hold(CesGate *gate, List **queue, CesTicket *ticket, const CesRecord *record)
+hold(CesGate *gate, dlist_head *queue, CesTicket *ticket, const CesRecord *record)
 {
-	MemoryContext previous = MemoryContextSwitchTo(gate->gates->held_memory);
 	HeldRecord *held =
-		palloc(offsetof(HeldRecord, bytes) + record->key.length + record->value.length);
+		MemoryContextAlloc(gate->gates->held_memory, offsetof(HeldRecord, bytes) + ticket->bytes);
 
 	held->ticket = ticket;
 	held->record = *record;
 	move_text(&held->record.value, move_text(&held->record.key, held->bytes));
-	*queue = lappend(*queue, held);
-	MemoryContextSwitchTo(previous);
-}
-
-static void
-release(CesGate *gate, List **queue, int partition)
-{
-	List *records = *queue;
-	ListCell *cell;
-
-	*queue = NIL;
-	foreach(cell, records)
-	{
-		HeldRecord *held = lfirst(cell);
-
-		ces_gate_send(gate, held->ticket, &held->record, partition);
-		pfree(held);
-	}
-	list_free(records);
-}
-
-/* A topic only gains partitions; if it was made anew with fewer, a record will be refused. */
-void
-ces_gate_set_partition_count(CesGate *gate, int count)
-{
-	gate->count_time = GetCurrentTimestamp();
-	if (count > gate->partition_count)
-	{
-		GatePartition *partitions =
-			MemoryContextAllocZero(gate->gates->memory, count * sizeof(GatePartition));
-
-		if (gate->partitions)
-		{
-			memcpy(partitions, gate->partitions, gate->partition_count * sizeof(GatePartition));
-			pfree(gate->partitions);
-		}
-		gate->partitions = partitions;
-		gate->partition_count = count;
-	}
-	release(gate, &gate->unassigned, CES_ANY_PARTITION);
+	dlist_push_tail(queue, &held->link);
 }
 
 /* The Java client's hash, so that a key keeps its partition when ces takes over a topic. */
@@ -201,6 +186,29 @@ choose_partition(CesGate *gate, CesText key)
 		return gate->keyless_count++ % gate->partition_count;
 	return rd_kafka_msg_partitioner_murmur2(NULL, key.data, key.length, gate->partition_count, NULL,
 											NULL);
+}
+
+/* Returns whether the record may go to librdkafka now, and counts it if so. */
+static bool
+admit(CesGates *gates, GatePartition *state, const CesTicket *ticket)
+{
+	Size bytes = ticket->bytes + FRAMING_PER_RECORD;
+
+	if (state->in_flight == 0)
+	{
+		state->busy_since = GetCurrentTimestamp();
+		state->batch_poll = gates->polls;
+		state->batch_bytes = 0;
+	}
+	else if (state->standing == STRANGER ||
+			 (!state->replies_quickly && (state->batch_poll != gates->polls ||
+										  state->batch_bytes + bytes > gates->max_batch_bytes)))
+		return false;
+
+	state->in_flight++;
+	state->batch_bytes += bytes;
+	gates->has_fresh_records = true;
+	return true;
 }
 
 /* A partition may be named only once they are known. */
@@ -218,19 +226,68 @@ ces_gate_send(CesGate *gate, CesTicket *ticket, const CesRecord *record, int par
 
 	if (partition == CES_ANY_PARTITION)
 		partition = choose_partition(gate, record->key);
-	state = &gate->partitions[partition];
+	state = gate->partitions[partition];
 
-	if (unlikely(state->standing == INTRODUCING))
-		hold(gate, &state->held, ticket, record);
-	else
+	if (dlist_is_empty(&state->held) && admit(gate->gates, state, ticket))
 		produce(gate, ticket, record, partition);
-	if (unlikely(state->standing == STRANGER))
-		state->standing = INTRODUCING;
+	else
+		hold(gate, &state->held, ticket, record);
+}
+
+static void
+add_partitions(CesGate *gate, int count)
+{
+	MemoryContext previous = MemoryContextSwitchTo(gate->gates->memory);
+	Size size = count * sizeof(GatePartition *);
+
+	gate->partitions = gate->partitions ? repalloc(gate->partitions, size) : palloc(size);
+	for (; gate->partition_count < count; gate->partition_count++)
+	{
+		gate->partitions[gate->partition_count] = palloc0(sizeof(GatePartition));
+		dlist_init(&gate->partitions[gate->partition_count]->held);
+	}
+	MemoryContextSwitchTo(previous);
+}
+
+/* A topic only gains partitions; if it was made anew with fewer, a record will be refused. */
+void
+ces_gate_set_partition_count(CesGate *gate, int count)
+{
+	gate->count_time = GetCurrentTimestamp();
+	if (count > gate->partition_count)
+		add_partitions(gate, count);
+
+	while (!dlist_is_empty(&gate->unassigned))
+	{
+		HeldRecord *held =
+			dlist_container(HeldRecord, link, dlist_pop_head_node(&gate->unassigned));
+
+		ces_gate_send(gate, held->ticket, &held->record, CES_ANY_PARTITION);
+		pfree(held);
+	}
+}
+
+static void
+release_held(CesGate *gate, int partition)
+{
+	GatePartition *state = gate->partitions[partition];
+
+	while (!dlist_is_empty(&state->held))
+	{
+		HeldRecord *held = dlist_head_element(HeldRecord, link, &state->held);
+
+		if (!admit(gate->gates, state, held->ticket))
+			break;
+		produce(gate, held->ticket, &held->record, partition);
+		dlist_delete(&held->link);
+		pfree(held);
+	}
 }
 
 void
 ces_gate_take_report(CesTicket *ticket, const rd_kafka_message_t *report)
 {
+	TimestampTz now = ticket->gate->gates->poll_time;
 	GatePartition *state;
 	rd_kafka_headers_t *headers;
 
@@ -241,8 +298,13 @@ ces_gate_take_report(CesTicket *ticket, const rd_kafka_message_t *report)
 
 	if (report->err != RD_KAFKA_RESP_ERR_NO_ERROR)
 		return;
-	state = &ticket->gate->partitions[report->partition];
+	state = ticket->gate->partitions[report->partition];
 	state->standing = KNOWN;
-	if (unlikely(state->held != NIL))
-		release(ticket->gate, &state->held, report->partition);
+	if (now > state->busy_since)
+	{
+		state->replies_quickly = now - state->busy_since < QUICK_REPLY_US;
+		state->busy_since = now;
+	}
+	if (--state->in_flight == 0)
+		release_held(ticket->gate, report->partition);
 }

@@ -5,6 +5,7 @@
 #ifndef CES_STREAM_GATE_H
 #define CES_STREAM_GATE_H
 
+#include "lib/ilist.h"
 #include "utils/hsearch.h"
 
 #include "stream/ledger.h"
@@ -20,6 +21,10 @@ typedef struct CesGates
 	HTAB *by_name;
 	MemoryContext memory;
 	MemoryContext held_memory;
+	Size max_batch_bytes;
+	uint64 polls;
+	TimestampTz poll_time;
+	bool has_fresh_records; /* given to librdkafka since the producer cleared this */
 
 	/* The first record that librdkafka would not queue; none is given to it after that. */
 	CesTicket *refused;
@@ -36,12 +41,13 @@ typedef struct CesGate
 	CesGates *gates;
 	int users;
 	rd_kafka_topic_t *handle;
-	struct GatePartition *partitions;
-	List *unassigned; /* held until the partitions are known */
+	struct GatePartition **partitions;
+	dlist_head unassigned; /* held until the partitions are known */
 	uint32 keyless_count;
 } CesGate;
 
-extern void ces_gates_init(CesGates *gates, rd_kafka_t *handle);
+extern void ces_gates_init(CesGates *gates, rd_kafka_t *handle, Size max_batch_bytes);
+extern void ces_gates_begin_poll(CesGates *gates);
 extern void ces_gates_age(CesGates *gates);
 
 extern CesGate *ces_gate_open(CesGates *gates, const char *topic);

@@ -15,6 +15,7 @@
 #include "stream/producer.h"
 
 #define EXPLANATION_TIMEOUT_MS 1000
+#define HURRY_MS 1
 
 List *ces_producers = NIL;
 
@@ -24,6 +25,12 @@ ces_producer_suits(const CesProducer *producer, const CesGroup *group)
 {
 	return producer->is_for_suspects == group->progress.health.is_suspect &&
 		   producer->max_batch_bytes == group->progress.health.max_batch_bytes;
+}
+
+static double
+number_property(const CesProducer *producer, const char *name)
+{
+	return strtod(ces_connection_property(producer->connection, name), NULL);
 }
 
 static CesProducer *
@@ -40,7 +47,10 @@ create_producer(const CesGroup *group)
 	producer->max_batch_bytes = group->progress.health.max_batch_bytes;
 	dlist_init(&producer->groups);
 	ces_client_open(&producer->client, producer->connection, producer->max_batch_bytes);
-	ces_gates_init(&producer->gates, producer->client.handle);
+	ces_gates_init(&producer->gates, producer->client.handle,
+				   producer->max_batch_bytes > 0 ? producer->max_batch_bytes
+												 : number_property(producer, "batch.size"));
+	producer->is_hurried = number_property(producer, "linger.ms") <= HURRY_MS;
 
 	MemoryContextSwitchTo(TopMemoryContext);
 	ces_producers = lappend(ces_producers, producer);
@@ -192,6 +202,7 @@ poll_producer(CesProducer *producer)
 	bool is_sound = true;
 	dlist_iter iterator;
 
+	ces_gates_begin_poll(&producer->gates);
 	while (is_sound && (report = ces_client_next_report(&producer->client)) != NULL)
 	{
 		is_sound = read_report(producer, report);
@@ -227,6 +238,30 @@ ces_producers_poll(void)
 	for (int i = 0; i < list_length(ces_producers);)
 		if (poll_producer(list_nth(ces_producers, i)))
 			i++;
+}
+
+/*
+ * For when no more records are about to come: has librdkafka send now, without lingering.  It does
+ * so only while we wait in its flush, so this takes a millisecond, by when all the other producers
+ * have stopped lingering too.  Returns false, at once, if there is nothing to hurry.
+ */
+bool
+ces_producers_hurry(void)
+{
+	rd_kafka_t *handle = NULL;
+	ListCell *cell;
+
+	foreach(cell, ces_producers)
+	{
+		CesProducer *producer = lfirst(cell);
+
+		if (producer->gates.has_fresh_records && producer->is_hurried)
+			handle = producer->client.handle;
+		producer->gates.has_fresh_records = false;
+	}
+	if (handle != NULL)
+		rd_kafka_flush(handle, HURRY_MS);
+	return handle != NULL;
 }
 
 CesTicket *

@@ -16,6 +16,7 @@ struct CesProducer
 
 	CesClient client;
 	CesGates gates;
+	bool is_hurried; /* it has not been asked to linger for longer than that takes */
 	dlist_head groups;
 	Size ledger_memory; /* of all its groups */
 	int64 acknowledgements;
@@ -45,5 +46,6 @@ extern CesTicket *ces_producer_add_ticket(CesGroup *group, const CesRecord *reco
 extern void ces_producer_retire_tickets(CesGroup *group);
 extern bool ces_producer_send(CesGroup *group, const CesRecord *record, int partition);
 extern void ces_producers_poll(void);
+extern bool ces_producers_hurry(void);
 
 #endif

@@ -37,6 +37,7 @@
 #define FLUSH_INTERVAL_MS 5
 
 /* Commits that come faster than this are read in batches, and their sessions need not wake us. */
+#define BUSY_COMMIT_INTERVAL_US 200
 #define NAP_MS 1
 
 /* No commit wakes us when a standby catches up. */
@@ -433,11 +434,15 @@ ces_worker_watch_fd(CesWorker *worker, int fd)
 static long
 expect_commits(CesWorker *worker, CesReader *reader, long timeout_ms)
 {
-	TimestampTz now = GetCurrentTimestamp();
+	if (worker->seen_commit_lsn != worker->slept_commit_lsn)
+	{
+		TimestampTz previous = worker->commit_time;
 
-	if (now < worker->nap_end)
-		return Min(timeout_ms, NAP_MS);
-	worker->nap_end = TimestampTzPlusMilliseconds(now, NAP_MS);
+		worker->slept_commit_lsn = worker->seen_commit_lsn;
+		worker->commit_time = GetCurrentTimestamp();
+		if (worker->commit_time - previous < BUSY_COMMIT_INTERVAL_US)
+			return Min(timeout_ms, NAP_MS);
+	}
 
 	pg_atomic_exchange_u32(&worker->process->wants_commits, 1);
 	if (pg_atomic_read_u64(&worker->status->commit_lsn) != worker->seen_commit_lsn)

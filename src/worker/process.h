@@ -24,7 +24,8 @@ typedef struct CesWorker
 	WaitEventSet *wait_set;
 	XLogRecPtr seen_commit_lsn;
 	TimestampTz next_flush;
-	TimestampTz nap_end;
+	XLogRecPtr slept_commit_lsn; /* seen_commit_lsn when we last went to sleep */
+	TimestampTz commit_time;	 /* when that last changed */
 } CesWorker;
 
 typedef void (*CesWorkerLoop)(CesWorker *worker);

@@ -14,6 +14,7 @@
 #include "decode/slot.h"
 #include "stream/aside.h"
 #include "stream/backfill.h"
+#include "stream/producer.h"
 #include "stream/task.h"
 #include "worker/progress.h"
 #include "worker/replay.h"
@@ -118,7 +119,8 @@ take_turn(CesWorker *worker, CesStream *stream, bool should_read)
 static void
 rest(CesWorker *worker, CesStream *stream, bool wants_commits)
 {
-	if (ces_worker_sleep(worker, wants_commits ? stream->reader : NULL, sleep_limit_ms(stream)))
+	if (!ces_producers_hurry() &&
+		ces_worker_sleep(worker, wants_commits ? stream->reader : NULL, sleep_limit_ms(stream)))
 		ces_wakeup_clear();
 }
 
