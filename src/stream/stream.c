@@ -4,6 +4,10 @@
  */
 #include "postgres.h"
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -137,6 +141,17 @@ send_record(CesOutlet *outlet, CesChannel *channel, const CesRecord *record)
 		fall_behind(group, record->transaction);
 }
 
+/* glibc would hand each batch's buffers back to the kernel, and fault them in again for the next.
+ */
+static void
+keep_freed_memory(void)
+{
+#ifdef __GLIBC__
+	mallopt(M_MMAP_THRESHOLD, 4 * 1024 * 1024);
+	mallopt(M_TRIM_THRESHOLD, 16 * 1024 * 1024);
+#endif
+}
+
 /* It has no groups until ces_roster_reload(). */
 CesStream *
 ces_stream_create(CesStatus *status, CesRole role)
@@ -154,6 +169,7 @@ ces_stream_create(CesStatus *status, CesRole role)
 	stream->sink = ces_encoder_create(&stream->outlet);
 	stream->groups_by_id = hash_create("ces stream groups", 16, &control, HASH_ELEM | HASH_BLOBS);
 
+	keep_freed_memory();
 	MemoryContextSwitchTo(previous);
 	return stream;
 }
