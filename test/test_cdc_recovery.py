@@ -1,13 +1,12 @@
 """Restores, upgrades, promotions and lost slots: change tables survive, and no gap goes unseen."""
 
-import shutil
-
 import pytest
 from psycopg import errors
 
 from harness import Database, wait_until
 from harness.capture import Capture
 from harness.major_upgrade import run_pg_upgrade
+from harness.standby import install_slot, save_slot
 
 
 def start_capture(db):
@@ -25,11 +24,6 @@ def start_capture(db):
 
 def seen_from(cluster, capture):
     return Capture(Database(cluster, capture.db.name), capture.name)
-
-
-def wait_for_replay(primary, standby):
-    end = primary.admin.value("SELECT pg_current_wal_flush_lsn()")
-    wait_until(lambda: standby.admin.value("SELECT pg_last_wal_replay_lsn() >= %s", end))
 
 
 def check_stopped_until_restarted(capture, reason):
@@ -169,20 +163,14 @@ def test_promotion_with_the_slot(new_cluster):
     capture = start_capture(primary.create_database())
     slot = capture.status()["slot_name"]
 
-    # As Patroni does.  The copy is behind the change table, and the change table behind the log.
-    primary.admin.execute("CHECKPOINT")
-    saved = shutil.copytree(primary.data / "pg_replslot" / slot, standby.directory / slot)
+    # The copy is behind the change table, and the change table behind the log.
+    saved = save_slot(primary, standby, slot)
     capture.db.execute("INSERT INTO t VALUES (2)")
     capture.scan()
     primary.configure({"ces.workers_enabled": "off"})
     wait_until(lambda: capture.status()["worker_pid"] is None)
     capture.db.execute("INSERT INTO t VALUES (3)")
-    wait_for_replay(primary, standby)
-    standby.stop()
-    for path in saved, saved / "state":
-        shutil.chown(path, standby.data.stat().st_uid, standby.data.stat().st_gid)
-    saved.rename(standby.data / "pg_replslot" / slot)
-    standby.start()
+    install_slot(primary, standby, saved)
 
     primary.kill()
     standby.promote()

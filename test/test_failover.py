@@ -1,11 +1,10 @@
 """Standbys, promotions and lost slots: nothing is published early, and no gap goes unseen."""
 
-import shutil
-
 import psycopg
 import pytest
 
 from harness import Database, Stream, wait_until
+from harness.standby import install_slot, save_slot, wait_for_replay
 
 
 def ids(stream):
@@ -24,26 +23,6 @@ def start_stream(cluster, broker):
 
 def seen_from(cluster, stream):
     return Stream(Database(cluster, stream.db.name), stream.broker, stream.topic, stream.group)
-
-
-def wait_for_replay(primary, standby):
-    end = primary.admin.value("SELECT pg_current_wal_flush_lsn()")
-    wait_until(lambda: standby.admin.value("SELECT pg_last_wal_replay_lsn() >= %s", end))
-
-
-def copy_slot(stream, standby):
-    """As Patroni does: copies the slot's file, and restarts the standby."""
-    primary, name = stream.db.cluster, stream.slot()["slot_name"]
-    primary.admin.execute("CHECKPOINT")
-    saved = standby.directory / name
-    shutil.copytree(primary.data / "pg_replslot" / name, saved)
-    wait_for_replay(primary, standby)
-    standby.stop()
-    owner = standby.data.stat()
-    for path in (saved, saved / "state"):
-        shutil.chown(path, owner.st_uid, owner.st_gid)
-    saved.rename(standby.data / "pg_replslot" / name)
-    standby.start()
 
 
 def test_nothing_is_published_that_a_synchronous_standby_lacks(new_cluster, mock):
@@ -76,7 +55,7 @@ def test_a_promoted_standby_with_the_slot_carries_on(new_cluster, kafka):
     primary.configure({"ces.workers_enabled": "off"})
     wait_until(lambda: not stream.slot()["active"])
     stream.db.execute("INSERT INTO t VALUES (2)")
-    copy_slot(stream, standby)
+    install_slot(primary, standby, save_slot(primary, standby, stream.slot()["slot_name"]))
 
     promoted = seen_from(standby, stream)
     assert promoted.status()["state"] == "paused"

@@ -16,6 +16,7 @@
 #include "cdc/capture.h"
 #include "cdc/writer.h"
 #include "decode/relations.h"
+#include "worker/pace.h"
 #include "worker/progress.h"
 
 /* With nothing at all to do, we still follow the WAL of other databases. */

@@ -14,7 +14,7 @@
 
 #include "catalog/config.h"
 #include "cdc/range.h"
-#include "worker/process.h"
+#include "worker/pace.h"
 
 PGDLLEXPORT void ces_cleanup_worker_main(Datum argument);
 

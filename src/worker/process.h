@@ -1,6 +1,6 @@
 /*
  * process.h
- *		What all workers have in common: starting, transactions, sleeping and stopping.
+ *		What all workers have in common: starting, their own transactions, and ending.
  */
 #ifndef CES_WORKER_PROCESS_H
 #define CES_WORKER_PROCESS_H
@@ -20,7 +20,7 @@ typedef struct CesWorker
 	pg_uuid_t run_id;
 	XLogRecPtr start_lsn; /* the position that ces.progress had when we started */
 
-	/* Private to process.c. */
+	/* Private to pace.c. */
 	WaitEventSet *wait_set;
 	XLogRecPtr seen_commit_lsn;
 	TimestampTz next_flush;
@@ -37,11 +37,5 @@ extern void ces_worker_run(Datum argument, CesFeature feature, CesRole role, Ces
 
 extern void ces_worker_begin_transaction(void);
 extern void ces_worker_commit_transaction(void);
-
-extern CesReadResult ces_worker_read(CesWorker *worker, CesReader *reader);
-extern void ces_worker_watch_fd(CesWorker *worker, int fd);
-extern bool ces_worker_sleep(CesWorker *worker, CesReader *reader, long timeout_ms);
-extern bool ces_worker_should_stop(void);
-extern void ces_worker_set_done(CesWorker *worker, XLogRecPtr lsn);
 
 #endif

@@ -16,6 +16,7 @@
 #include "stream/backfill.h"
 #include "stream/producer.h"
 #include "stream/task.h"
+#include "worker/pace.h"
 #include "worker/progress.h"
 #include "worker/replay.h"
 

@@ -1,0 +1,177 @@
+/*
+ * run.c
+ *		Decides whether a worker may read its feature's slot, and records why it cannot go on.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_type.h"
+#include "compat.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/pg_lsn.h"
+#include "utils/timestamp.h"
+
+#include "catalog/config.h"
+#include "catalog/version.h"
+#include "decode/slot.h"
+#include "status/groups.h"
+#include "worker/pace.h"
+#include "worker/run.h"
+
+/* How long a feature that needs a person waits before we look again. */
+#define STOPPED_RETRY_MS 60000
+
+/* Nothing wakes us when the extension is updated. */
+#define VERSION_POLL_MS 1000
+
+static void
+record_failure(CesWorker *worker, const char *message, long retry_ms)
+{
+	CesError error = {.number = CES_ERROR_GENERIC, .task = CES_TASK_CAPTURE};
+
+	ces_error_set_message(&error, message);
+	ces_error_record(worker->status, &error);
+	if (worker->role != CES_MAIN_WORKER)
+		return;
+
+	LWLockAcquire(ces_shared->lock, LW_EXCLUSIVE);
+	worker->status->failure = error;
+	worker->status->next_start = TimestampTzPlusMilliseconds(error.time, retry_ms);
+	worker->status->failures++;
+	LWLockRelease(ces_shared->lock);
+}
+
+/* Returns false if the feature is not enabled; sets *problem if it cannot run. */
+static bool
+look_up_run(CesWorker *worker, char **problem)
+{
+	Datum feature = CStringGetTextDatum(ces_feature_name(worker->status->feature));
+	CesConfigScan run;
+
+	*problem = NULL;
+	if (!OidIsValid(ces_config_table("feature")))
+		return false;
+	ces_sql("SELECT run_id, recorded_lsn, problem FROM ces_internal.open_run($1)", 1,
+			(Oid[]){TEXTOID}, &feature);
+	if (SPI_processed == 0)
+		return false;
+
+	run = (CesConfigScan){.descriptor = SPI_tuptable->tupdesc, .row = SPI_tuptable->vals[0]};
+	worker->run_id = *DatumGetUUIDP(ces_config_value(&run, "run_id"));
+	worker->start_lsn = DatumGetLSN(ces_config_value(&run, "recorded_lsn"));
+	*problem = ces_config_text(&run, "problem");
+	return true;
+}
+
+/* What shared memory says of an earlier run would make us skip events of this one. */
+static void
+adopt_run(CesWorker *worker)
+{
+	CesStatus *status = worker->status;
+
+	LWLockAcquire(ces_shared->lock, LW_EXCLUSIVE);
+	if (memcmp(&status->run_id, &worker->run_id, sizeof(pg_uuid_t)) != 0)
+	{
+		if (status->feature == CES_STREAM)
+			ces_group_status_remove_all(MyDatabaseId);
+		pg_atomic_write_u64(&status->done_lsn, worker->start_lsn);
+		status->run_id = worker->run_id;
+	}
+	status->failure.number = 0;
+	LWLockRelease(ces_shared->lock);
+}
+
+/* Acquires the feature's slot if it may be read, and drops it if a crash has orphaned it. */
+static bool
+open_run(CesWorker *worker)
+{
+	char slot_name[NAMEDATALEN];
+	char *problem;
+	bool is_enabled;
+
+	ces_feature_slot_name(worker->status->feature, MyDatabaseId, slot_name);
+	ces_worker_begin_transaction();
+
+	is_enabled = look_up_run(worker, &problem);
+	if (!is_enabled || problem)
+	{
+		/* The transaction that made the slot may not have committed yet. */
+		ces_lock_configuration(ShareLock);
+		is_enabled = look_up_run(worker, &problem);
+	}
+
+	if (!is_enabled && ces_slot_find(MyDatabaseId, worker->status->feature))
+	{
+		ereport(LOG, (errmsg("dropping replication slot \"%s\", which nothing uses", slot_name)));
+		ReplicationSlotDrop(slot_name, true);
+	}
+	else if (problem)
+	{
+		ereport(LOG, (errmsg("%s is stopped: %s", MyBgworkerEntry->bgw_name, problem)));
+		record_failure(worker, problem, STOPPED_RETRY_MS);
+	}
+	else if (is_enabled)
+	{
+		ces_slot_acquire(slot_name);
+		adopt_run(worker);
+	}
+
+	ces_worker_commit_transaction();
+	return MyReplicationSlot != NULL;
+}
+
+static bool
+versions_match(CesWorker *worker, bool should_report)
+{
+	CesMismatch mismatch;
+	bool match;
+
+	StartTransactionCommand();
+	match = !ces_find_version_mismatch(&mismatch);
+	if (!match && should_report)
+	{
+		ereport(LOG, (errmsg("%s is stopped: %s", MyBgworkerEntry->bgw_name, mismatch.message),
+					  errhint("%s", mismatch.hint)));
+		record_failure(worker, psprintf("%s. %s", mismatch.message, mismatch.hint), 0);
+	}
+	CommitTransactionCommand();
+	return match;
+}
+
+/* Waiting, unlike failing, logs the problem once.  Returns false if we are told to stop. */
+static bool
+await_matching_version(CesWorker *worker)
+{
+	for (bool is_first = true; !versions_match(worker, is_first); is_first = false)
+	{
+		ces_status_set_waiting(worker->process, "upgrade");
+		ces_worker_sleep(worker, NULL, VERSION_POLL_MS);
+		if (ces_worker_should_stop())
+			return false;
+	}
+	return true;
+}
+
+/* Returns true with the slot acquired, and the worker's run_id and start_lsn set. */
+bool
+ces_run_open(CesWorker *worker)
+{
+	return await_matching_version(worker) && open_run(worker);
+}
+
+/* For the error being handled.  The next worker starts in 0.1 s, or up to 6 s after many. */
+void
+ces_run_record_error(CesWorker *worker)
+{
+	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+	ErrorData *error = CopyErrorData();
+
+	LWLockReleaseAll();
+	record_failure(worker,
+				   error->hint ? psprintf("%s. %s", error->message, error->hint) : error->message,
+				   100L << Min(worker->status->failures, 6));
+	MemoryContextSwitchTo(previous);
+}
