@@ -128,6 +128,21 @@ ces_config_texts(CesConfigScan *scan, const char *column)
 	return result;
 }
 
+/* Fixes the settings that decide what the extension's own SQL means. */
+void
+ces_sql_settings_apply(GucAction action)
+{
+	static const char *const settings[][2] = {
+		{"search_path", "pg_catalog, pg_temp"}, {"standard_conforming_strings", "on"},
+		{"transform_null_equals", "off"},		{"array_nulls", "on"},
+		{"quote_all_identifiers", "off"},
+	};
+
+	for (Size i = 0; i < lengthof(settings); i++)
+		set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION, action, true,
+						  0, false);
+}
+
 /*
  * Becomes a superuser with a safe search path, to run the extension's own SQL.  An abort undoes
  * this by itself.
@@ -139,8 +154,7 @@ ces_elevate(CesElevation *saved)
 	SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID,
 						   saved->security_context | SECURITY_LOCAL_USERID_CHANGE);
 	saved->settings_level = NewGUCNestLevel();
-	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_SAVE, true, 0, false);
+	ces_sql_settings_apply(GUC_ACTION_SAVE);
 }
 
 void

@@ -6,6 +6,7 @@
 #define CES_CATALOG_CONFIG_H
 
 #include "access/genam.h"
+#include "utils/guc.h"
 #include "utils/relcache.h"
 
 /*
@@ -43,6 +44,7 @@ extern Datum ces_config_value(CesConfigScan *scan, const char *column);
 extern char *ces_config_text(CesConfigScan *scan, const char *column);
 extern List *ces_config_texts(CesConfigScan *scan, const char *column);
 
+extern void ces_sql_settings_apply(GucAction action);
 extern void ces_elevate(CesElevation *saved);
 extern void ces_end_elevation(const CesElevation *saved);
 

@@ -19,6 +19,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "catalog/config.h"
 #include "encode/value.h"
 
 #define BYTEA_PREFIX "\\x"
@@ -30,8 +31,6 @@ static const char *const output_settings[][2] = {
 	{"TimeZone", "UTC"},
 	{"extra_float_digits", "3"},
 	{"bytea_output", "hex"},
-	{"search_path", "pg_catalog, pg_temp"},
-	{"quote_all_identifiers", "off"},
 
 	/* These two are for reading a row filter's constants. */
 	{"standard_conforming_strings", "on"},
@@ -41,6 +40,8 @@ static const char *const output_settings[][2] = {
 void
 ces_value_settings_apply(GucAction action)
 {
+	/* These decide how a regclass, and a type's name, is spelled. */
+	ces_sql_settings_apply(action);
 	for (Size i = 0; i < lengthof(output_settings); i++)
 		set_config_option(output_settings[i][0], output_settings[i][1], PGC_USERSET, PGC_S_SESSION,
 						  action, true, 0, false);
