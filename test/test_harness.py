@@ -18,6 +18,7 @@ def segments(identity, value, pieces):
     size = -(-len(data) // pieces)
     envelopes = [
         {
+            "type": "com.microsoft.SQL.CES.DML.V1",
             "logicalid": identity,
             "segmentindex": i + 1,
             "finalsegment": i + 1 == pieces,
