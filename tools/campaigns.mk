@@ -19,12 +19,15 @@ chaos:
 	@CHAOS_FAULTS=$(CHAOS_FAULTS) CHAOS_SEED=$(CHAOS_SEED) \
 		$(AGAIN) pytest PYTEST_ARGS='-s test/test_chaos.py'
 
-# The server is not built with the sanitizer, so the harness preloads its runtime; without libcrypt
-# beside it, the runtime deadlocks in gettext.  Freed memory that it holds back would fail the tests
-# of memory use, which are left out.
+# The server is not built with the sanitizer, so the harness preloads its runtime, and a library
+# that starts it first: started from inside gettext, it deadlocks.  Freed memory that it holds back
+# would fail the tests of memory use, which are left out.
 test-sanitized:
 	@$(SETUP) test
-	@CES_SERVER_PRELOAD="$$($(CC) -print-file-name=libasan.so) libcrypt.so.1" \
+	@$(AGAIN) stage STAGE=$(STAGE)-sanitized COPT='$(SANITIZE)'
+	@echo 'int first;' | $(CC) -shared -fPIC $(SANITIZE) -Wl,-z,initfirst -x c - \
+		-o $(STAGE)-sanitized/first.so
+	@CES_SERVER_PRELOAD="$$($(CC) -print-file-name=libasan.so) $(STAGE)-sanitized/first.so" \
 		ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1 \
 		$(AGAIN) regress pytest STAGE=$(STAGE)-sanitized COPT='$(SANITIZE)' \
 		PYTEST_ARGS='--ignore=test/test_memory.py $(PYTEST_ARGS)'
