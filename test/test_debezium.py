@@ -3,6 +3,7 @@
 import base64
 import json
 
+import psycopg
 import pytest
 
 from harness import Stream, read_events
@@ -72,7 +73,7 @@ def test_a_table_without_a_key_has_records_without_keys(db, mock):
 def test_rows_are_whole_whatever_the_tables_options(db, mock):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, a int, b text)")
     stream = Stream.create(db, mock, encoding="Debezium")
-    stream.add("t", include_all_columns=0, include_old_values=0)
+    stream.add("t", include_old_values=0)
     db.execute("INSERT INTO t VALUES (1, 1, repeat('b', 9000)); UPDATE t SET a = 2; DELETE FROM t")
 
     _, update, delete, tombstone = values(stream)
@@ -152,3 +153,13 @@ def test_a_tables_missing_topic_is_named_and_waited_for(db, kafka):
     kafka.create_topic("late.t")
     stream.wait_for_delivery(60)
     assert [record.key for record in kafka.records("late.t")] == [b'{"id":1}']
+
+
+@pytest.mark.parametrize(
+    "option", [{"include_all_columns": 0}, {"include_old_lob_values": 0}, {"max_column_size_kb": 1}]
+)
+def test_options_that_would_leave_values_out_are_refused(db, mock, option):
+    db.execute("CREATE TABLE whole (id int PRIMARY KEY)")
+    group = Stream.create(db, mock, encoding="Debezium")
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="only whole rows"):
+        group.add("whole", **option)
