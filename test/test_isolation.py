@@ -101,6 +101,7 @@ def test_a_paused_group_keeps_its_backlog(db, stream):
     paused.wait_for_delivery()
     db.call("ces.pause_stream_group", paused.group)
     assert paused.status()["state"] == "paused"
+    db.execute("UPDATE big SET v = 'held'")
     held = db.value("SELECT pg_current_wal_lsn()")
     fill(db)
     delay(healthy)
@@ -109,15 +110,13 @@ def test_a_paused_group_keeps_its_backlog(db, stream):
     db.call("pg_terminate_backend", paused.worker_pid(), 5000)
     delay(healthy)
     assert paused.broker.count(paused.topic) == 1
-    assert db.value(
-        "SELECT %s::pg_lsn <= %s::pg_lsn + 10000", paused.slot()["confirmed_flush_lsn"], held
-    )
+    assert db.value("SELECT %s::pg_lsn < %s", paused.slot()["confirmed_flush_lsn"], held)
 
     db.call("ces.resume_stream_group", paused.group)
     db.execute("DELETE FROM big WHERE id % 2 = 0")
     check_complete(paused, "big")
     check_rejoined(paused)
-    assert paused.broker.count(paused.topic) == 1 + ROWS + ROWS // 2 + 1
+    assert paused.broker.count(paused.topic) == 2 + ROWS + ROWS // 2 + 1
     assert healthy.broker.count(healthy.topic) == 2
 
 

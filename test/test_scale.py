@@ -120,7 +120,7 @@ def test_memory_is_flat_over_50_million_events(new_cluster, mock):
     db = new_cluster({"max_wal_size": "4GB"}).create_database()
     streams = [Stream.create(db, mock, partitions=4) for _ in range(4)]
     worker = streams[0].worker_pid()
-    samples = []
+    peak, at_rest = 0, []
 
     for number in range(rounds):
         table = f"t{number}"
@@ -139,9 +139,14 @@ def test_memory_is_flat_over_50_million_events(new_cluster, mock):
         for stream in streams[1:]:
             stream.remove(table)
         db.execute(f"DROP TABLE {table}")
-        samples.append(private_memory(worker))
+        peak = max(peak, private_memory(worker))
+        if number in (rounds // 5, rounds - 1):
+            # An idle worker gives back what it has freed, so what is left is in use.
+            wait_until(lambda peak=peak: private_memory(worker) < 0.6 * peak, what="a trim")
+            at_rest.append(private_memory(worker))
 
     assert sum(mock.count(stream.topic) for stream in streams) >= 50_000_000
-    early, late = max(samples[:50]), max(samples[-50:])
-    print(f"private memory: {early / MB:.0f} MB early, {late / MB:.0f} MB late")
+    early, late = at_rest
+    print(f"private MB: peak {peak / MB:.0f}; at rest {early / MB:.0f} early, {late / MB:.0f} late")
+    assert peak < 128 * MB
     assert late < early + 8 * MB

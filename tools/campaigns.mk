@@ -20,8 +20,8 @@ chaos:
 		$(AGAIN) pytest PYTEST_ARGS='-s test/test_chaos.py'
 
 # The server is not built with the sanitizer, so the harness preloads its runtime, and a library
-# that starts it first: started from inside gettext, it deadlocks.  Freed memory that it holds back
-# would fail the tests of memory use, which are left out.
+# that starts it first: started from inside gettext, it deadlocks.  It holds freed memory back
+# and is slow, so the tests of memory and CPU use are left out.
 test-sanitized:
 	@$(SETUP) test
 	@$(AGAIN) stage STAGE=$(STAGE)-sanitized COPT='$(SANITIZE)'
@@ -30,7 +30,7 @@ test-sanitized:
 	@CES_SERVER_PRELOAD="$$($(CC) -print-file-name=libasan.so) $(STAGE)-sanitized/first.so" \
 		ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:abort_on_error=1 \
 		$(AGAIN) regress pytest STAGE=$(STAGE)-sanitized COPT='$(SANITIZE)' \
-		PYTEST_ARGS='--ignore=test/test_memory.py $(PYTEST_ARGS)'
+		PYTEST_ARGS='--ignore=test/test_memory.py -k "not takes_no_cpu" $(PYTEST_ARGS)'
 
 test-all: test
 	@$(AGAIN) test-majors

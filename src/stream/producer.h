@@ -24,6 +24,7 @@ struct CesProducer
 
 	/* See watch.c. */
 	CesProbe *probe;
+	int unanswered_probes; /* in a row */
 	int64 acknowledgements_before_probe;
 	int64 faults_before_probe;
 	TimestampTz next_recheck;

@@ -4,15 +4,12 @@
  */
 #include "postgres.h"
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "encode/encoder.h"
 #include "stream/aside.h"
+#include "stream/heap.h"
 #include "stream/stream.h"
 #include "stream/watch.h"
 
@@ -39,6 +36,7 @@ ces_stream_make_round(CesStream *stream)
 		ces_group_publish(group, stream->role);
 	}
 	ces_watch_producers(now);
+	ces_heap_trim_if_idle(ces_stream_has_records_pending(stream), now);
 
 	stream->records_since_poll = 0;
 	stream->next_round = TimestampTzPlusMilliseconds(now, ROUND_INTERVAL_MS);
@@ -141,17 +139,6 @@ send_record(CesOutlet *outlet, CesChannel *channel, const CesRecord *record)
 		fall_behind(group, record->transaction);
 }
 
-/* glibc would hand each batch's buffers back to the kernel, and fault them in again for the next.
- */
-static void
-keep_freed_memory(void)
-{
-#ifdef __GLIBC__
-	mallopt(M_MMAP_THRESHOLD, 4 * 1024 * 1024);
-	mallopt(M_TRIM_THRESHOLD, 16 * 1024 * 1024);
-#endif
-}
-
 /* It has no groups until ces_roster_reload(). */
 CesStream *
 ces_stream_create(CesStatus *status, CesRole role)
@@ -169,7 +156,7 @@ ces_stream_create(CesStatus *status, CesRole role)
 	stream->sink = ces_encoder_create(&stream->outlet);
 	stream->groups_by_id = hash_create("ces stream groups", 16, &control, HASH_ELEM | HASH_BLOBS);
 
-	keep_freed_memory();
+	ces_heap_keep_freed();
 	MemoryContextSwitchTo(previous);
 	return stream;
 }

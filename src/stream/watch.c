@@ -15,6 +15,7 @@
 
 #define RECHECK_INTERVAL_MS 1000
 #define STALL_MS 5000
+#define MAX_UNANSWERED_PROBES 4
 #define REFRESH_INTERVAL_MS 180000
 #define NOTICE_INTERVAL_MS 30000
 
@@ -195,7 +196,12 @@ judge_groups(CesProducer *producer)
 static bool
 finish_probe(CesProducer *producer)
 {
-	if (!judge_groups(producer))
+	bool is_answered = producer->probe->result == RD_KAFKA_RESP_ERR_NO_ERROR ||
+					   producer->acknowledgements > producer->acknowledgements_before_probe;
+
+	/* A handle can lose track of its brokers; a new one starts from the addresses that we have. */
+	producer->unanswered_probes = is_answered ? 0 : producer->unanswered_probes + 1;
+	if (!judge_groups(producer) || producer->unanswered_probes == MAX_UNANSWERED_PROBES)
 	{
 		ces_producer_discard(producer);
 		return false;

@@ -93,6 +93,8 @@ class Kafka(Server, Broker):
         self._signal(signal.SIGSTOP)
 
     def thaw(self) -> None:
+        # A client that asked while the broker was fenced may have forgotten it for good.
+        self._admin = None
         self._signal(signal.SIGCONT)
 
     def close(self) -> None:
