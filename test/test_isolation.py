@@ -194,3 +194,20 @@ def test_a_new_destination_gets_the_backlog(db, kafka, mock):
     )
     check_complete(group, "big")
     assert group.wait_for_state("streaming")["last_error"] is None
+
+
+@pytest.mark.usefixtures("tables")
+def test_nothing_committed_after_a_pause_is_sent(db, mock):
+    """The lock stops the worker when it has read of the new group, and not yet of its pause."""
+    healthy = Stream.create(db, mock, "small")
+    worker = healthy.worker_pid()
+    healthy.wait_for_delivery()
+    with db.connect() as locker, locker.transaction():
+        locker.execute("LOCK TABLE ces.set_aside_request")
+        paused = Stream.create(db, mock, topic=healthy.topic, group="paused")
+        wait_until(lambda: db.value("SELECT pg_blocking_pids(%s)", worker))
+        db.call("ces.pause_stream_group", paused.group)
+        paused.add("big")
+        db.execute("INSERT INTO big SELECT generate_series(1, 2000)")
+    delay(healthy)
+    assert mock.count(healthy.topic) == 1

@@ -105,31 +105,34 @@ ces_standbys_have(XLogRecPtr lsn)
 	return ces_standby_slots_have(lsn);
 }
 
-/*
- * What the record must wait for, or NULL.  A commit is in the log before other sessions see it
- * and before a standby has it, and a consumer must not learn of it sooner than they do.
- */
-static const char *
-reason_to_wait(const CesReader *reader, XLogReaderState *record)
+/* The transaction that the record commits, if the sink is to have it; or InvalidTransactionId. */
+static TransactionId
+committed_xid(const CesReader *reader, XLogReaderState *record)
 {
 	uint8 kind = XLogRecGetInfo(record) & XLOG_XACT_OPMASK;
 	xl_xact_parsed_commit commit;
 
 	if (XLogRecGetRmid(record) != RM_XACT_ID || record->ReadRecPtr < reader->position ||
 		(kind != XLOG_XACT_COMMIT && kind != XLOG_XACT_COMMIT_PREPARED))
-		return NULL;
+		return InvalidTransactionId;
 
 	ParseCommitRecord(XLogRecGetInfo(record), (xl_xact_commit *) XLogRecGetData(record), &commit);
 	if (commit.dbId != MyDatabaseId)
-		return NULL;
+		return InvalidTransactionId;
+	return kind == XLOG_XACT_COMMIT ? XLogRecGetXid(record) : commit.twophase_xid;
+}
 
+/*
+ * What the commit must wait for, or NULL.  It is in the log before other sessions see it and
+ * before a standby has it, and a consumer must not learn of it sooner than they do.
+ */
+static const char *
+reason_to_wait(TransactionId xid, XLogRecPtr end_lsn)
+{
 	/* The last test alone would pass once the committer's own wait had been cancelled. */
-	if (!ces_standbys_have(record->EndRecPtr))
+	if (!ces_standbys_have(end_lsn))
 		return "synchronous standby";
-	if (TransactionIdIsInProgress(kind == XLOG_XACT_COMMIT ? XLogRecGetXid(record)
-														   : commit.twophase_xid))
-		return "commit";
-	return NULL;
+	return TransactionIdIsInProgress(xid) ? "commit" : NULL;
 }
 
 static bool
@@ -168,6 +171,8 @@ ces_reader_read(CesReader *reader)
 	reader->should_yield = false;
 	for (int i = 0; i < RECORDS_PER_READ && !reader->should_yield; i++)
 	{
+		TransactionId xid;
+
 		if (!reader->holds_record)
 		{
 			if (reader->next_record_lsn >= flushed)
@@ -175,9 +180,15 @@ ces_reader_read(CesReader *reader)
 			read_record(reader);
 		}
 
-		reader->waiting_for = reason_to_wait(reader, record);
-		if (reader->waiting_for)
-			return CES_READ_WAITING;
+		xid = committed_xid(reader, record);
+		if (TransactionIdIsValid(xid))
+		{
+			reader->waiting_for = reason_to_wait(xid, record->EndRecPtr);
+			if (reader->waiting_for)
+				return CES_READ_WAITING;
+			if (reader->stops_before && reader->stops_before(reader->argument, record->ReadRecPtr))
+				break;
+		}
 
 		if (is_activity(record))
 			reader->activity_lsn = record->EndRecPtr;

@@ -31,6 +31,10 @@ typedef struct CesReader
 	/* The sink may set this to have ces_reader_read() return after the current transaction. */
 	bool should_yield;
 
+	/* Optional: has ces_reader_read() return before this commit, for the worker to act first. */
+	bool (*stops_before)(void *argument, XLogRecPtr commit_lsn);
+	void *argument;
+
 	/* Private to reader.c. */
 	LogicalDecodingContext *context;
 	XLogRecPtr next_record_lsn;

@@ -49,6 +49,13 @@ ces_roster_is_outdated(const CesStream *stream)
 			   pg_atomic_read_u32(&stream->status->configuration_changes);
 }
 
+/* What commits after a group was paused or moved must not go where it used to. */
+bool
+ces_roster_is_too_old_for(void *stream, XLogRecPtr commit_lsn)
+{
+	return commit_lsn >= ((CesStream *) stream)->reload_lsn && ces_roster_is_outdated(stream);
+}
+
 static void
 apply_config(CesGroup *group, const CesGroupConfig *config)
 {
@@ -160,6 +167,7 @@ ces_roster_reload(CesStream *stream)
 	List *groups = NIL;
 	ListCell *cell;
 
+	stream->reload_lsn = ces_wal_end();
 	stream->configuration_changes = pg_atomic_read_u32(&stream->status->configuration_changes);
 	foreach(cell, ces_groups_load())
 	{

@@ -22,6 +22,7 @@ typedef struct CesStream
 	List *groups; /* the ones being streamed, by either worker */
 	MemoryContext config_memory;
 	uint32 configuration_changes; /* the count that "groups" reflects */
+	XLogRecPtr reload_lsn;		  /* it reflects every change committed before this */
 	bool has_unknown_groups;	  /* the log has named one since */
 	TimestampTz outdated_since;	  /* when a wait first noticed either; or 0 */
 
@@ -40,6 +41,7 @@ extern bool ces_stream_has_records_pending(const CesStream *stream);
 /* roster.c */
 extern CesGroup *ces_roster_obtain(CesStream *stream, const CesGroupConfig *config);
 extern bool ces_roster_is_outdated(const CesStream *stream);
+extern bool ces_roster_is_too_old_for(void *stream, XLogRecPtr commit_lsn);
 extern void ces_roster_reload(CesStream *stream);
 
 /* budget.c */

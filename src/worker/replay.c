@@ -75,6 +75,8 @@ ces_replay_rewind(CesReplay *replay)
 	}
 	replay->rewind_time = GetCurrentTimestamp();
 	stream->reader = ces_reader_open(stream->sink, start_lsn);
+	stream->reader->stops_before = ces_roster_is_too_old_for;
+	stream->reader->argument = stream;
 
 	foreach(cell, stream->groups)
 	{
