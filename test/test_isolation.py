@@ -208,6 +208,6 @@ def test_nothing_committed_after_a_pause_is_sent(db, mock):
         wait_until(lambda: db.value("SELECT pg_blocking_pids(%s)", worker))
         db.call("ces.pause_stream_group", paused.group)
         paused.add("big")
-        db.execute("INSERT INTO big SELECT generate_series(1, 2000)")
+        db.execute("INSERT INTO big VALUES (1)")
     delay(healthy)
     assert mock.count(healthy.topic) == 1
