@@ -24,13 +24,17 @@ def _create_topic(rig: Rig, prefix: str, table: str) -> str:
     return topic
 
 
-def _with_ces(rig: Rig, db: Database, table: str, rows: int) -> tuple[float, list[Arrival]]:
+def _with_ces(
+    rig: Rig, db: Database, table: str, rows: int, encoding: str
+) -> tuple[float, list[Arrival]]:
     """Returns the rows a second, and the live rows that were committed meanwhile."""
     prefix = rig.kafka.unused_topic_name()
     topic, live_topic = (_create_topic(rig, prefix, name) for name in (table, probe.TABLE))
     probe.create_table(db)
     topics = prefix + ".{schema}.{table}"
-    stream = Stream.create(db, rig.kafka, table, probe.TABLE, topic=topics, group=prefix)
+    stream = Stream.create(
+        db, rig.kafka, table, probe.TABLE, topic=topics, group=prefix, encoding=encoding
+    )
 
     with probe.probing(db, rig.kafka, live_topic, LIVE_RATE) as arrivals:
         start = time.time()
@@ -70,7 +74,10 @@ def run(rig: Rig) -> None:
         peer = _with_debezium(rig, db, table, rows) if rig.wants("Debezium") else None
         db.execute("CREATE EXTENSION ces")
         with rig.workers_enabled():
-            runs = [_with_ces(rig, db, table, rows) for _ in range(rig.runs)]
+            runs, alike = (
+                [_with_ces(rig, db, table, rows, encoding) for _ in range(rig.runs)]
+                for encoding in ("JSON", "Debezium")
+            )
 
     ces = statistics.median(rate for rate, _ in runs)
     rig.report.figure("ces", ces / 1000, "k rows/s")
@@ -78,6 +85,11 @@ def run(rig: Rig) -> None:
         rig.report.figure("Debezium", peer / 1000, "k rows/s", Ratio(ces / peer, at_least=5))
         bars = {"ces": ces / 1000, "Debezium": peer / 1000}
         rig.report.plot("Snapshot into Apache Kafka, thousand rows a second", bars)
+
+    same = statistics.median(rate for rate, _ in alike)
+    ratio = Ratio(same / peer) if peer else None
+    note = "the same records as Debezium's; the ratio is to Debezium"
+    rig.report.figure("ces, in Debezium's encoding", same / 1000, "k rows/s", ratio, note)
 
     live = [arrival for _, arrivals in runs for arrival in arrivals]
     for name, rank in {"median": 50, "99th percentile": 99}.items() if live else []:
