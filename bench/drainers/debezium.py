@@ -36,6 +36,9 @@ LATENCY: Properties = {**COMMON, "poll.interval.ms": 1, "producer.override.linge
 # Beyond this many tables, one topic for all is quicker than one for each.
 MAX_TOPICS = 10
 
+# With 10,000 tables, Debezium takes over two minutes to start. The clock does not run meanwhile.
+START_SECONDS = 1800
+
 
 def counter(kafka: Kafka, topics: Sequence[str]) -> Callable[[], int]:
     """Counts the topics' records in one request, which is cheap enough to poll."""
@@ -89,7 +92,7 @@ class Debezium(Drainer):
         count = counter(self._kafka, self._topics)
         stopwatch.include(self._connect.pid)
         self._connector.start(self._prefix, self._properties)
-        stopwatch.watch(self._connector.wait_until_streaming())
+        stopwatch.watch(self._connector.wait_until_streaming(START_SECONDS))
         with stopwatch.running():
             wait_for_count(self._connector, count, backlog.changes)
         self._connector.remove()

@@ -149,10 +149,10 @@ class Debezium:
         pid: int | None = self.db.value(query, self.name)
         return pid
 
-    def wait_until_streaming(self) -> int:
+    def wait_until_streaming(self, timeout: float = 4 * TIMEOUT) -> int:
         """Returns its walsender's process id."""
         try:
-            return wait_until(self.walsender_pid, 4 * TIMEOUT, "Debezium to start streaming")
+            return wait_until(self.walsender_pid, timeout, "Debezium to start streaming")
         except TimeoutError:
             self.check()
             raise
