@@ -97,3 +97,25 @@ def test_waiting_for_a_distant_broker_takes_no_cpu(db, mock):
     db.execute("INSERT INTO far SELECT generate_series(1, 6000)")
     stream.wait_for_delivery()
     assert cpu_seconds(worker) - used < (time.monotonic() - start) / 4
+
+
+def test_topics_that_are_probed_together_each_get_their_own_answer(db, mock):
+    """The broker is far enough for the requests of 100 new topics to outlast one timeout."""
+    Stream.create(db, mock, "orders").wait_for_delivery()
+    topics = [mock.new_topic(1 + number % 3) for number in range(100)]
+    mock.set_topic_error(topics[50], KafkaError.TOPIC_AUTHORIZATION_FAILED)
+    mock.set_round_trip(200)
+    with db.connection.transaction():
+        streams = [Stream.create(db, mock, "orders", topic=topic) for topic in topics]
+
+    denied = streams.pop(50)
+    wait_until(lambda: denied.status()["last_error"], 30, "the denied topic's error")
+    failed = db.dicts("SELECT stream_group_name FROM ces.status WHERE last_error IS NOT NULL")
+    assert failed == [{"stream_group_name": denied.group}]
+
+    mock.set_round_trip(0)
+    denied.drop()
+    insert(db, 1, 30)
+    for number in (0, 1, 2):
+        partitions = {record.partition for record in streams[number].records()}
+        assert partitions == set(range(1 + number))

@@ -11,34 +11,68 @@
 
 #define REQUEST_TIMEOUT_MS 3000
 
+/* librdkafka sends a request of its own for each new handle, and ours waits behind them. */
+#define TIMEOUT_PER_HANDLE_MS 200
+
 /* A topic that is being created is unknown for a moment. */
 #define MAX_ROUNDS 4
 #define PAUSE_BETWEEN_ROUNDS_US 400000
 
-/* A request that names no topic may be refused, or may create topics, so each names one. */
-static rd_kafka_resp_err_t
-ask_for_topic(rd_kafka_t *handle, CesProbedTopic *topic)
+static void
+take_answer(CesProbe *probe, const rd_kafka_metadata_topic_t *answer)
 {
-	rd_kafka_topic_t *topic_handle = rd_kafka_topic_new(handle, topic->name, NULL);
-	const struct rd_kafka_metadata *metadata;
-	rd_kafka_resp_err_t result;
+	if (answer->err == RD_KAFKA_RESP_ERR_NO_ERROR && answer->partition_cnt == 0)
+		return;
 
-	if (topic_handle == NULL)
-		return rd_kafka_last_error();
-
-	result = rd_kafka_metadata(handle, 0, topic_handle, &metadata, REQUEST_TIMEOUT_MS);
-	if (result == RD_KAFKA_RESP_ERR_NO_ERROR)
+	for (int i = 0; i < probe->topic_count; i++)
 	{
-		if (metadata->topic_cnt > 0 &&
-			(metadata->topics[0].err || metadata->topics[0].partition_cnt > 0))
-		{
-			topic->result = metadata->topics[0].err;
-			topic->partition_count = metadata->topics[0].partition_cnt;
-		}
-		rd_kafka_metadata_destroy(metadata);
+		if (strcmp(probe->topics[i].name, answer->topic) != 0)
+			continue;
+		probe->topics[i].result = answer->err;
+		probe->topics[i].partition_count = answer->partition_cnt;
 	}
-	rd_kafka_topic_destroy(topic_handle);
-	return result;
+}
+
+/* NULL asks for every topic that has a handle.  Returns false if the probe should end. */
+static bool
+ask(CesProbe *probe, rd_kafka_topic_t *only_topic, int timeout_ms)
+{
+	const struct rd_kafka_metadata *metadata;
+
+	probe->result = rd_kafka_metadata(probe->handle, 0, only_topic, &metadata, timeout_ms);
+	if (probe->result != RD_KAFKA_RESP_ERR_NO_ERROR)
+		return false;
+
+	for (int i = 0; i < metadata->topic_cnt; i++)
+		take_answer(probe, &metadata->topics[i]);
+	rd_kafka_metadata_destroy(metadata);
+	return !ces_task_is_abandoned(&probe->task);
+}
+
+static bool
+open_handle(CesProbe *probe, CesProbedTopic *topic)
+{
+	if (topic->handle == NULL)
+		topic->handle = rd_kafka_topic_new(probe->handle, topic->name, NULL);
+	if (topic->handle == NULL)
+		probe->result = rd_kafka_last_error();
+	return topic->handle != NULL;
+}
+
+/* Only a request that names its topic is sure to let the broker create it. */
+static bool
+ask_by_name(CesProbe *probe, CesProbedTopic *topic)
+{
+	return open_handle(probe, topic) && ask(probe, topic->handle, REQUEST_TIMEOUT_MS);
+}
+
+static bool
+ask_for_all(CesProbe *probe)
+{
+	for (int i = 0; i < probe->topic_count; i++)
+		if (!open_handle(probe, &probe->topics[i]))
+			return false;
+	return ask(probe, NULL, REQUEST_TIMEOUT_MS + TIMEOUT_PER_HANDLE_MS * probe->topic_count);
 }
 
 static bool
@@ -58,8 +92,7 @@ ask_round(CesProbe *probe)
 	{
 		if (!may_appear(&probe->topics[i]))
 			continue;
-		probe->result = ask_for_topic(probe->handle, &probe->topics[i]);
-		if (probe->result != RD_KAFKA_RESP_ERR_NO_ERROR || ces_task_is_abandoned(&probe->task))
+		if (!ask_by_name(probe, &probe->topics[i]))
 			return false;
 		any_may_appear |= may_appear(&probe->topics[i]);
 	}
@@ -71,8 +104,14 @@ run_probe(CesTask *task)
 {
 	CesProbe *probe = (CesProbe *) task;
 
-	for (int round = 1; ask_round(probe) && round < MAX_ROUNDS; round++)
-		pg_usleep(PAUSE_BETWEEN_ROUNDS_US);
+	/* The first question soon tells whether a broker is up; the second settles all that exist. */
+	if (probe->topic_count <= 1 || (ask_by_name(probe, &probe->topics[0]) && ask_for_all(probe)))
+		for (int round = 1; ask_round(probe) && round < MAX_ROUNDS; round++)
+			pg_usleep(PAUSE_BETWEEN_ROUNDS_US);
+
+	for (int i = 0; i < probe->topic_count; i++)
+		if (probe->topics[i].handle)
+			rd_kafka_topic_destroy(probe->topics[i].handle);
 }
 
 static void

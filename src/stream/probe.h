@@ -14,6 +14,7 @@
 typedef struct CesProbedTopic
 {
 	char name[CES_TOPIC_NAME_SIZE];
+	rd_kafka_topic_t *handle; /* only while the probe runs */
 	rd_kafka_resp_err_t result;
 	int partition_count;
 } CesProbedTopic;
