@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
+#include "catalog/objectaddress.h"
 #include "utils/array.h"
 
 #include "api/arguments.h"
@@ -25,13 +25,8 @@ Datum
 ces_sql_parse_client_options(PG_FUNCTION_ARGS)
 {
 	List *options = ces_options_parse(text_to_cstring(PG_GETARG_TEXT_PP(0)), PG_GETARG_BOOL(1));
-	ArrayBuildState *result = NULL;
-	ListCell *cell;
 
 	if (options == NIL)
 		PG_RETURN_NULL();
-	foreach(cell, options)
-		result = accumArrayResult(result, CStringGetTextDatum(lfirst(cell)), false, TEXTOID,
-								  CurrentMemoryContext);
-	return makeArrayResult(result, CurrentMemoryContext);
+	PG_RETURN_ARRAYTYPE_P(strlist_to_textarray(options));
 }
