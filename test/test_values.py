@@ -120,3 +120,65 @@ def test_spelling_ignores_the_settings_of_the_database(db, stream):
 
     (event,) = samples.events()
     assert event.current == {name: spelling for name, (_, spelling) in spellings.items()}
+
+
+def random_numeric(rng):
+    """Runs of zeros fall at every place in PostgreSQL's groups of four digits."""
+
+    def digits():
+        length = rng.choice([rng.randrange(10), rng.randrange(70)])
+        return "".join(rng.choice("0000123456789") for _ in range(length))
+
+    whole = rng.choice(["0", "0" + digits(), "1" + "0" * rng.randrange(60)])
+    return f"{rng.choice('+-')}{whole}.{'0' * rng.choice([0, rng.randrange(12)])}{digits()}"
+
+
+def random_instant(rng):
+    year = rng.choice([1, 1999, 2000, 9999, 10000, rng.randint(1, 9999)])
+    day = rng.choice(["01-01", "12-31", f"{rng.randint(1, 12)}-{rng.randint(1, 28)}"])
+    clock = rng.choice(["0:0:0", "23:59:59", ":".join(str(rng.randrange(24)) for _ in range(3))])
+    fraction = rng.choice(["0", "999999", "000001", str(rng.randrange(10**6))[: rng.randint(1, 6)]])
+    era = " BC" if year < 4000 and rng.random() < 0.2 else ""
+    return f"{year:04}-{day} {clock}.{fraction}+00{era}"
+
+
+@pytest.mark.parametrize(
+    ("kind", "make", "specials"),
+    [
+        ("numeric", random_numeric, ["NaN", "Infinity", "-Infinity", "1e-300", "9" * 9000]),
+        ("date", random_instant, ["infinity", "-infinity"]),
+        ("timestamp", random_instant, ["infinity", "-infinity"]),
+        ("timestamptz", random_instant, ["infinity", "-infinity"]),
+        ("uuid", lambda rng: rng.randbytes(16).hex(), []),
+        ("bytea", lambda rng: "\\x" + rng.randbytes(rng.randrange(20)).hex(), []),
+    ],
+)
+def test_direct_formatters_agree_with_the_server(db, stream, kind, make, specials):
+    rng = Random(kind)
+    db.execute("SET timezone = 'UTC'")
+    db.execute(f"CREATE TABLE samples (id serial PRIMARY KEY, v {kind})")
+    set_awkward_defaults(db)
+    samples = stream("public.samples")
+    texts = [*specials, *(make(rng) for _ in range(2000))]
+    db.execute(f"INSERT INTO samples (v) SELECT unnest(%s::text[])::{kind}", texts)
+
+    expected = [text for (text,) in db.rows("SELECT v::text FROM samples ORDER BY id")]
+    assert len(expected) == len(texts)
+    assert [event.current["v"] for event in samples.events()] == expected
+
+
+def test_an_escape_may_fall_anywhere_in_a_value(db, stream):
+    """Text is scanned 16 bytes at a time, in chunks of 1,024."""
+    db.execute("CREATE TABLE texts (id serial PRIMARY KEY, v text)")
+    texts = stream("public.texts")
+    rng = Random(0)
+    values = ["\x01" * 3000]
+    for start in (0, 1000):
+        for length in range(start + 1, start + 50):
+            plain = "".join(rng.choices("abcdefgh", k=length))
+            values.append(plain)
+            for at in range(start, length):
+                values.append(plain[:at] + rng.choice('"\\\n\x1f') + plain[at + 1 :])
+    db.execute("INSERT INTO texts (v) SELECT unnest(%s::text[])", values)
+
+    assert [event.current["v"] for event in texts.events()] == values

@@ -14,12 +14,35 @@
 /* A value that was cut is followed by this key and its column's name, with its whole length. */
 #define CUT_MARKER "__$cut:"
 
+/* Labels are copied this many bytes at a time, which is quicker than a call of memcpy(). */
+#define STRIDE 16
+
 struct CesRowWriter
 {
 	int depth;
 	CesText quote;
 	CesText labels[FLEXIBLE_ARRAY_MEMBER]; /* for each column: ,"name":" */
 };
+
+/* Like ces_buffer_take(), for append_padded(). */
+static CesText
+take_padded(CesBuffer *buffer)
+{
+	Size length = buffer->length;
+
+	ces_append(buffer, (const char[STRIDE]){0}, STRIDE - 1);
+	return (CesText){ces_buffer_take(buffer).data, length};
+}
+
+static inline void
+append_padded(CesBuffer *buffer, CesText text)
+{
+	char *out = ces_buffer_reserve(buffer, text.length + STRIDE);
+
+	buffer->length += text.length;
+	for (Size done = 0; done < text.length; done += STRIDE)
+		memcpy(out + done, text.data + done, STRIDE);
+}
 
 static void
 append_label(CesBuffer *buffer, const CesRowWriter *writer, const char *prefix, const char *name)
@@ -44,12 +67,12 @@ ces_row_writer_create(const CesTable *table, int depth)
 	ces_buffer_init(&buffer);
 	ces_append_escaped(&buffer, ces_text("\""), depth);
 	writer->depth = depth;
-	writer->quote = ces_buffer_take(&buffer);
+	writer->quote = take_padded(&buffer);
 
 	for (int i = 0; i < table->column_count; i++)
 	{
 		append_label(&buffer, writer, "", table->columns[i].name);
-		writer->labels[i] = ces_buffer_take(&buffer);
+		writer->labels[i] = take_padded(&buffer);
 	}
 	pfree(buffer.data);
 	return writer;
@@ -89,7 +112,7 @@ ces_append_row(CesBuffer *buffer, const CesRowWriter *writer, const CesEvent *ev
 		if (!ces_event_shows(event, image, i))
 			continue;
 
-		ces_append_text(buffer, writer->labels[i]);
+		append_padded(buffer, writer->labels[i]);
 		if (image->nulls[column->source])
 		{
 			buffer->length -= writer->quote.length;
@@ -101,7 +124,7 @@ ces_append_row(CesBuffer *buffer, const CesRowWriter *writer, const CesEvent *ev
 			append_cut_value(buffer, writer, route, i, value);
 		else
 			ces_append_value(buffer, &route->writers[i], value, writer->depth + 1);
-		ces_append_text(buffer, writer->quote);
+		append_padded(buffer, writer->quote);
 	}
 
 	/* The brace takes the place of the first label's comma. */

@@ -15,12 +15,10 @@
 
 #define SECONDS_LENGTH 19 /* YYYY-MM-DDThh:mm:ss */
 
-static char *
-put_upper_hex(char *out, uint64 value, int digits)
+static inline char *
+put_upper_hex(char *out, uint32 number, int count)
 {
-	for (int i = digits - 1; i >= 0; i--, value >>= 4)
-		out[i] = "0123456789ABCDEF"[value & 15];
-	return out + digits;
+	return ces_put_hex_digits(out, number, count, 'A');
 }
 
 /* Ten bytes, the epoch first, in SQL Server's three groups. */
@@ -75,7 +73,8 @@ ces_origin_set_stamp(CesOrigin *origin, const CesStamp *stamp)
 
 	origin->stamp = stamp;
 	out = put_upper_hex(out, stamp->transaction.epoch, 4);
-	*put_upper_hex(out, stamp->transaction.commit_lsn, 16) = ':';
+	out = put_upper_hex(out, stamp->transaction.commit_lsn >> 32, 8);
+	*put_upper_hex(out, stamp->transaction.commit_lsn, 8) = ':';
 }
 
 char *
@@ -114,7 +113,6 @@ ces_put_event_id(char *out, const CesOrigin *origin, int64 sequence, Size offset
 {
 	const CesTransaction *transaction = &origin->stamp->transaction;
 	uint64 state[2];
-	pg_uuid_t id;
 
 	/* The byte order is fixed, so that ids do not depend on the machine. */
 	memcpy(state, origin->id.data, UUID_LEN);
@@ -122,12 +120,8 @@ ces_put_event_id(char *out, const CesOrigin *origin, int64 sequence, Size offset
 	state[1] = pg_ntoh64(state[1]);
 	absorb(state, transaction->commit_lsn, (uint64) transaction->epoch << 48 | sequence);
 	absorb(state, offset, length);
-	state[0] = pg_hton64(state[0]);
-	state[1] = pg_hton64(state[1]);
-	memcpy(id.data, state, UUID_LEN);
 
 	/* Version 4, like SQL Server's, for consumers that check. */
-	id.data[6] = (id.data[6] & 0x0F) | 0x40;
-	id.data[8] = (id.data[8] & 0x3F) | 0x80;
-	return ces_put_uuid(out, &id);
+	return ces_put_uuid_halves(out, (state[0] & ~UINT64CONST(0xF000)) | 0x4000,
+							   (state[1] & PG_UINT64_MAX >> 2) | UINT64CONST(1) << 63);
 }

@@ -6,6 +6,7 @@
 
 #include "catalog/namespace.h"
 #include "mb/pg_wchar.h"
+#include "port/pg_bitutils.h"
 
 #include "encode/text.h"
 
@@ -16,19 +17,7 @@ typedef uint8 ByteVector __attribute__((vector_size(16)));
 #define MAX_ESCAPE_LENGTH ((1 << CES_MAX_ESCAPE_DEPTH) + 5)
 
 #define CONVERSION_CHUNK 65536
-
-char *
-ces_put_hex(char *out, const uint8 *bytes, Size count)
-{
-	static const char digits[] = "0123456789abcdef";
-
-	for (Size i = 0; i < count; i++)
-	{
-		*out++ = digits[bytes[i] >> 4];
-		*out++ = digits[bytes[i] & 15];
-	}
-	return out;
-}
+#define ESCAPING_CHUNK 1024
 
 /* Appends the longest start of the text that has a UTF-8 form, and returns its length. */
 static int
@@ -115,16 +104,31 @@ needs_escape(uint8 byte)
 	return byte < 0x20 || byte == '"' || byte == '\\';
 }
 
-static inline bool
-any_needs_escape(ByteVector bytes)
+/* In the order of memory. */
+static inline Size
+first_set_byte(uint64 word)
 {
-	ByteVector found = (ByteVector) ((bytes < 0x20) | (bytes == '"') | (bytes == '\\'));
-	uint64 halves[2];
-
-	memcpy(halves, &found, sizeof(halves));
-	return (halves[0] | halves[1]) != 0;
+#ifdef WORDS_BIGENDIAN
+	word = pg_bswap64(word);
+#endif
+	return pg_rightmost_one_pos64(word) / BITS_PER_BYTE;
 }
 
+/* How many bytes at the start of a vector's worth need no escape. */
+static inline Size
+count_harmless(const char *text)
+{
+	ByteVector bytes;
+	uint64 found[2];
+
+	memcpy(&bytes, text, sizeof(bytes));
+	bytes = (ByteVector) ((bytes < 0x20) | (bytes == '"') | (bytes == '\\'));
+	memcpy(found, &bytes, sizeof(found));
+
+	if (found[0] != 0)
+		return first_set_byte(found[0]);
+	return found[1] != 0 ? sizeof(found[0]) + first_set_byte(found[1]) : sizeof(bytes);
+}
 /* Each level of nesting doubles the backslashes of the one inside it. */
 static inline char *
 put_escape(char *out, uint8 byte, int depth)
@@ -149,43 +153,56 @@ put_escape(char *out, uint8 byte, int depth)
 	return ces_put_hex(ces_put_literal(out, "u00"), &byte, 1);
 }
 
+static inline char *
+put_escaped(char *out, const char *in, Size length, int depth)
+{
+	const Size width = sizeof(ByteVector);
+	const char *end = in + length;
+
+	while ((Size) (end - in) >= width)
+	{
+		Size harmless = count_harmless(in);
+
+		memcpy(out, in, width);
+		out += harmless;
+		in += harmless;
+		if (harmless < width)
+			out = put_escape(out, *in++, depth);
+	}
+
+	/* The last vector overlaps what has been copied. */
+	if (length >= width && count_harmless(end - width) == width)
+		return ces_put(out + (end - in) - width, end - width, width);
+
+	for (; in < end; in++)
+	{
+		if (needs_escape(*in))
+			out = put_escape(out, *in, depth);
+		else
+			*out++ = *in;
+	}
+	return out;
+}
+
 /* Appends UTF-8 text as it reads inside "depth" JSON strings, one within the other. */
 void
 ces_append_escaped(CesBuffer *buffer, CesText text, int depth)
 {
-	const char *in = text.data;
-	const char *end = in + text.length;
-
 	if (depth == 0)
 	{
 		ces_append_text(buffer, text);
 		return;
 	}
 
-	while (in < end)
+	for (Size done = 0; done < text.length; done += ESCAPING_CHUNK)
 	{
-		/* Room for the rest unescaped, and for one vector of nothing but escapes. */
-		char *out = ces_buffer_reserve(buffer, (end - in) + sizeof(ByteVector) * MAX_ESCAPE_LENGTH);
-		const char *stop;
+		Size rest = text.length - done;
+		Size length = Min(rest, ESCAPING_CHUNK);
 
-		for (; end - in >= (ptrdiff_t) sizeof(ByteVector); in += sizeof(ByteVector))
-		{
-			ByteVector bytes;
+		/* Room for all the rest unescaped, and for a chunk of nothing but escapes. */
+		char *out = ces_buffer_reserve(buffer, rest + length * MAX_ESCAPE_LENGTH);
 
-			memcpy(&bytes, in, sizeof(bytes));
-			if (any_needs_escape(bytes))
-				break;
-			out = ces_put(out, (const char *) &bytes, sizeof(bytes));
-		}
-
-		for (stop = in + Min((Size) (end - in), sizeof(ByteVector)); in < stop; in++)
-		{
-			if (needs_escape(*in))
-				out = put_escape(out, *in, depth);
-			else
-				*out++ = *in;
-		}
-		ces_buffer_advance(buffer, out);
+		ces_buffer_advance(buffer, put_escaped(out, text.data + done, length, depth));
 	}
 }
 

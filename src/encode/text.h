@@ -6,6 +6,7 @@
 #define CES_ENCODE_TEXT_H
 
 #include "encode/buffer.h"
+#include "encode/digits.h"
 
 #define CES_MAX_ESCAPE_DEPTH 3
 
@@ -16,6 +17,5 @@ extern Size ces_utf8_boundary(const char *data, Size length);
 
 extern void ces_append_escaped(CesBuffer *buffer, CesText text, int depth);
 extern void ces_append_name(CesBuffer *buffer, const char *name, int depth);
-extern char *ces_put_hex(char *out, const uint8 *bytes, Size count);
 
 #endif

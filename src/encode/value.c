@@ -8,16 +8,12 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "common/shortest_dec.h"
 #include "compat.h"
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/date.h"
-#include "utils/datetime.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/timestamp.h"
 
 #include "catalog/config.h"
 #include "encode/value.h"
@@ -45,112 +41,6 @@ ces_value_settings_apply(GucAction action)
 	for (Size i = 0; i < lengthof(output_settings); i++)
 		set_config_option(output_settings[i][0], output_settings[i][1], PGC_USERSET, PGC_S_SESSION,
 						  action, true, 0, false);
-}
-
-static char *
-put_boolean(char *out, Datum value)
-{
-	*out = DatumGetBool(value) ? '1' : '0';
-	return out + 1;
-}
-
-static char *
-put_smallint(char *out, Datum value)
-{
-	return out + pg_ltoa(DatumGetInt16(value), out);
-}
-
-static char *
-put_integer(char *out, Datum value)
-{
-	return out + pg_ltoa(DatumGetInt32(value), out);
-}
-
-static char *
-put_bigint(char *out, Datum value)
-{
-	return out + pg_lltoa(DatumGetInt64(value), out);
-}
-
-static char *
-put_real(char *out, Datum value)
-{
-	return out + float_to_shortest_decimal_bufn(DatumGetFloat4(value), out);
-}
-
-static char *
-put_double(char *out, Datum value)
-{
-	return out + double_to_shortest_decimal_bufn(DatumGetFloat8(value), out);
-}
-
-char *
-ces_put_uuid(char *out, const pg_uuid_t *uuid)
-{
-	static const int group_bytes[] = {4, 2, 2, 2, 6};
-	const uint8 *bytes = uuid->data;
-
-	for (Size i = 0; i < lengthof(group_bytes); bytes += group_bytes[i++])
-	{
-		if (i > 0)
-			*out++ = '-';
-		out = ces_put_hex(out, bytes, group_bytes[i]);
-	}
-	return out;
-}
-
-static char *
-put_uuid(char *out, Datum value)
-{
-	return ces_put_uuid(out, DatumGetUUIDP(value));
-}
-
-static char *
-put_date(char *out, Datum value)
-{
-	DateADT date = DatumGetDateADT(value);
-	struct pg_tm fields;
-
-	if (DATE_NOT_FINITE(date))
-		EncodeSpecialDate(date, out);
-	else
-	{
-		j2date(date + POSTGRES_EPOCH_JDATE, &fields.tm_year, &fields.tm_mon, &fields.tm_mday);
-		EncodeDateOnly(&fields, USE_ISO_DATES, out);
-	}
-	return out + strlen(out);
-}
-
-static char *
-put_instant(char *out, Timestamp timestamp, bool with_zone)
-{
-	struct pg_tm fields;
-	fsec_t microseconds;
-
-	if (TIMESTAMP_NOT_FINITE(timestamp))
-		EncodeSpecialTimestamp(timestamp, out);
-	else if (timestamp2tm(timestamp, NULL, &fields, &microseconds, NULL, NULL) == 0)
-	{
-		/* Otherwise it says that the zone is unknown, and none is printed. */
-		fields.tm_isdst = 0;
-		EncodeDateTime(&fields, microseconds, with_zone, 0, NULL, USE_ISO_DATES, out);
-	}
-	else
-		ereport(ERROR,
-				(errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE), errmsg("timestamp out of range")));
-	return out + strlen(out);
-}
-
-static char *
-put_timestamp(char *out, Datum value)
-{
-	return put_instant(out, DatumGetTimestamp(value), false);
-}
-
-static char *
-put_timestamptz(char *out, Datum value)
-{
-	return put_instant(out, DatumGetTimestampTz(value), true);
 }
 
 CesText
@@ -213,19 +103,8 @@ static const struct
 {
 	Oid type;
 	Oid output;
-	CesPlainWriter plain;
 	CesText (*text)(CesValueWriter *writer, Datum value);
 } direct_writers[] = {
-	{.type = BOOLOID, .plain = put_boolean},
-	{.type = INT2OID, .plain = put_smallint},
-	{.type = INT4OID, .plain = put_integer},
-	{.type = INT8OID, .plain = put_bigint},
-	{.type = FLOAT4OID, .plain = put_real},
-	{.type = FLOAT8OID, .plain = put_double},
-	{.type = UUIDOID, .plain = put_uuid},
-	{.type = DATEOID, .plain = put_date},
-	{.type = TIMESTAMPOID, .plain = put_timestamp},
-	{.type = TIMESTAMPTZOID, .plain = put_timestamptz},
 	{.type = TEXTOID, .text = string_text},
 	{.type = VARCHAROID, .text = string_text},
 	{.type = BPCHAROID, .text = string_text},
@@ -243,13 +122,12 @@ ces_value_writer_init(CesValueWriter *writer, const CesColumn *column)
 	bool is_varlena;
 
 	getTypeOutputInfo(column->base_type, &output, &is_varlena);
-	*writer = (CesValueWriter){.text = output_text};
+	*writer = (CesValueWriter){.plain = ces_plain_writer(column->base_type), .text = output_text};
 
 	for (Size i = 0; i < lengthof(direct_writers); i++)
 	{
 		if (direct_writers[i].type != column->base_type)
 			continue;
-		writer->plain = direct_writers[i].plain;
 		writer->text = direct_writers[i].text;
 		if (OidIsValid(direct_writers[i].output))
 			output = direct_writers[i].output;

@@ -9,22 +9,17 @@
 #include "utils/guc.h"
 
 #include "decode/table.h"
+#include "encode/plain.h"
 #include "encode/text.h"
 
 /* From the start of 1970 to PostgreSQL's own epoch. */
 #define CES_UNIX_EPOCH_DAYS (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
 
-/* The most that a CesPlainWriter writes. */
-#define CES_PLAIN_VALUE_SIZE 64
-
-/* For types whose text is short ASCII with nothing to escape.  Returns the text's end. */
-typedef char *(*CesPlainWriter)(char *out, Datum value);
-
 typedef struct CesValueWriter CesValueWriter;
 
 struct CesValueWriter
 {
-	CesPlainWriter plain; /* NULL for other types, which have the next */
+	CesPlainWriter plain; /* NULL if the type has none; the next takes any value */
 	CesText (*text)(CesValueWriter *writer, Datum value);
 	FmgrInfo output;
 };
@@ -35,24 +30,26 @@ extern void ces_value_writer_init(CesValueWriter *writer, const CesColumn *colum
 extern CesText ces_value_text(CesValueWriter *writer, Datum value);
 extern CesText ces_stored_bytes(Datum value);
 extern Size ces_value_cut(const CesValueWriter *writer, CesText *text, Size limit);
-extern char *ces_put_uuid(char *out, const pg_uuid_t *uuid);
 
 /* Like ces_value_text(), with CES_PLAIN_VALUE_SIZE bytes of the caller's for a plain value. */
 static inline CesText
 ces_value_text_in(char *space, CesValueWriter *writer, Datum value)
 {
-	if (writer->plain == NULL)
-		return writer->text(writer, value);
-	return (CesText){space, writer->plain(space, value) - space};
+	const char *end = writer->plain ? writer->plain(space, value) : NULL;
+
+	return end ? (CesText){space, end - space} : writer->text(writer, value);
 }
 
 /* Appends a value that is not NULL, as it reads inside "depth" JSON strings. */
 static inline void
 ces_append_value(CesBuffer *buffer, CesValueWriter *writer, Datum value, int depth)
 {
-	if (writer->plain)
-		ces_buffer_advance(buffer,
-						   writer->plain(ces_buffer_reserve(buffer, CES_PLAIN_VALUE_SIZE), value));
+	const char *end = writer->plain
+						  ? writer->plain(ces_buffer_reserve(buffer, CES_PLAIN_VALUE_SIZE), value)
+						  : NULL;
+
+	if (end != NULL)
+		ces_buffer_advance(buffer, end);
 	else
 		ces_append_escaped(buffer, writer->text(writer, value), depth);
 }
