@@ -59,6 +59,9 @@ main(void)
 
 	/* The handle only hosts the cluster; silence its notice about having no brokers. */
 	rd_kafka_conf_set(conf, "log_level", "3", NULL, 0);
+
+	/* As on a real broker.  Otherwise the second of two replies may wait 40 ms for a TCP ack. */
+	rd_kafka_conf_set(conf, "socket.nagle.disable", "true", NULL, 0);
 	handle = rd_kafka_new(RD_KAFKA_PRODUCER, conf, line, sizeof(line));
 	if (handle == NULL)
 	{
