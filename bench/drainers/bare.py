@@ -14,7 +14,7 @@ PROPERTIES = {
     "enable.idempotence": "true",
     "partitioner": "murmur2_random",
     "socket.nagle.disable": "true",
-    "batch.size": "786432",
+    "batch.size": "1000000",
     "compression.type": "lz4",
     "queue.buffering.max.kbytes": "65536",
 }

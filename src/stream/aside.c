@@ -135,7 +135,7 @@ ces_aside_acknowledge(void)
 
 		if (kept->group->ledger.voids == kept->ledger_voids)
 		{
-			kept->ticket->is_acknowledged = true;
+			ces_producer_acknowledge(kept->group->producer, kept->ticket);
 			ces_producer_retire_tickets(kept->group);
 		}
 		pfree(kept->key);

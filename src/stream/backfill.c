@@ -24,7 +24,7 @@
 #define MAX_QUEUED_BYTES (12 * 1024 * 1024)
 
 /* Each turn costs a transaction, so one is not begun for just a few rows. */
-#define MAX_QUEUED_TO_START (6 * 1024 * 1024)
+#define MAX_QUEUED_TO_START (10 * 1024 * 1024)
 
 #define ROWS_PER_CLOCK_CHECK 64
 #define STANDBY_WAIT_MS 50
@@ -85,7 +85,8 @@ is_full(CesChunk *chunk)
 	{
 		backfill->rows_until_clock_check = ROWS_PER_CLOCK_CHECK;
 		backfill->is_out_of_time |= GetCurrentTimestamp() >= backfill->turn_end ||
-									backfill->pass->group->ledger.memory >= MAX_QUEUED_BYTES;
+									!ces_budget_await_less(backfill->stream, backfill->pass->group,
+														   MAX_QUEUED_BYTES, backfill->turn_end);
 	}
 	return backfill->is_out_of_time || backfill->was_refused;
 }

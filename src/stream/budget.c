@@ -16,6 +16,7 @@
 
 #define GROUP_BUDGET (16 * 1024 * 1024)
 #define PRODUCER_BUDGET (32 * 1024 * 1024)
+#define LOW_ROOM (4 * 1024 * 1024)
 
 /* A group that keeps the reader waiting more than half of the time runs up a debt. */
 #define MAX_DEBT_US 100000
@@ -30,6 +31,17 @@ static bool
 has_room(const CesGroup *group)
 {
 	return group->ledger.memory < GROUP_BUDGET && group->producer->ledger_memory < PRODUCER_BUDGET;
+}
+
+/* Sends batches that are not full if room is running out, so that some is free again in time. */
+void
+ces_budget_make_room(CesGroup *group)
+{
+	CesProducer *producer = group->producer;
+
+	if (producer != NULL && (group->ledger.memory > GROUP_BUDGET - LOW_ROOM ||
+							 producer->ledger_memory > PRODUCER_BUDGET - LOW_ROOM))
+		ces_lanes_send(&producer->gates.lanes, CES_SHORT_OF_ROOM);
 }
 
 /* Whether another group could be having its events now. */
@@ -76,14 +88,16 @@ configuration_is_overdue(CesStream *stream, TimestampTz now)
 }
 
 static void
-sleep_until_report(void)
+sleep_until_report(CesStream *stream, long timeout_ms)
 {
 	static uint32 wait_event = 0;
 
 	if (wait_event == 0)
 		wait_event = ces_wait_event("CesDestination");
+	ces_status_set_waiting(&stream->status->processes[stream->role], "destination");
+	timeout_ms = ces_producers_prepare_to_wait(CES_SHORT_OF_ROOM, timeout_ms);
 	WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-					  ces_wakeup_read_fd(), MAX_SLEEP_MS, wait_event);
+					  ces_wakeup_read_fd(), timeout_ms, wait_event);
 	ResetLatch(MyLatch);
 	ces_wakeup_clear();
 	CHECK_FOR_INTERRUPTS();
@@ -100,11 +114,11 @@ wait_once(CesStream *stream, CesGroup *group)
 		 delays_others(stream, group)))
 		return false;
 
-	ces_status_set_waiting(&stream->status->processes[stream->role], "destination");
-	sleep_until_report();
+	sleep_until_report(stream, MAX_SLEEP_MS);
 	add_debt(group, start, GetCurrentTimestamp());
 
-	if (group->debt_time >= stream->next_round)
+	/* Records may be waiting for a probe to count their topic's partitions. */
+	if (group->debt_time >= stream->next_round || (group->producer && group->producer->probe))
 		ces_stream_make_round(stream);
 	else
 		ces_producers_poll();
@@ -128,6 +142,33 @@ ces_budget_admit(CesStream *stream, CesGroup *group)
 			break;
 	}
 	return false;
+}
+
+/* Returns whether the group's records have come down to so much memory by the deadline. */
+bool
+ces_budget_await_less(CesStream *stream, CesGroup *group, Size memory, TimestampTz deadline)
+{
+	while (group->ledger.memory > memory)
+	{
+		long timeout_ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
+
+		if (timeout_ms == 0)
+			return false;
+		sleep_until_report(stream, Min(timeout_ms, MAX_SLEEP_MS));
+		ces_producers_poll();
+	}
+	return true;
+}
+
+/* Moves the group to the producer for its codec, once nothing is on its way to be overtaken. */
+bool
+ces_budget_change_producer(CesStream *stream, CesGroup *group)
+{
+	while (!ces_ledger_is_empty(&group->ledger))
+		if (!ces_group_is_flowing(group) || !wait_once(stream, group))
+			return false;
+	ces_stream_make_round(stream);
+	return true;
 }
 
 /* Returns true once the topic's count is fresh: partitions may have been added. */

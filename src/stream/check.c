@@ -128,7 +128,7 @@ open_client(Check *check)
 {
 	const CesFault *fault = &check->client.fatal_fault;
 
-	return ces_client_open(&check->client, check->connection, 0) ||
+	return ces_client_open(&check->client, check->connection, (CesTuning){0}) ||
 		   fail(check, STAGE_CREDENTIAL, fault->code, fault->text);
 }
 
@@ -311,7 +311,7 @@ ces_check_destination(const CesGroupConfig *group, const List *topics, Timestamp
 			ces_task_release(&check->lookup->task);
 		if (check->probe)
 			ces_task_release(&check->probe->task);
-		ces_client_close(&check->client);
+		ces_client_close(&check->client, NULL);
 	}
 	PG_END_TRY();
 	return steps;

@@ -7,6 +7,9 @@
  */
 #include "postgres.h"
 
+#include "lib/ilist.h"
+#include "utils/memutils.h"
+
 #include "stream/client.h"
 #include "stream/task.h"
 
@@ -16,7 +19,11 @@ struct CesHandleShare
 	CesTask task;
 	rd_kafka_t *handle;
 	pg_atomic_uint32 users;
+	MemoryContext records; /* for us to delete after that */
+	slist_node link;	   /* in closing_handles */
 };
+
+static slist_head closing_handles = SLIST_STATIC_INIT(closing_handles);
 
 void
 ces_fault_set(CesFault *fault, rd_kafka_resp_err_t code, const char *text)
@@ -47,10 +54,22 @@ note_throttling(rd_kafka_t *handle, const char *broker, int32_t broker_id, int d
 }
 
 static bool
-configure(rd_kafka_conf_t *conf, const CesConnection *connection, int max_batch_bytes,
-		  CesFault *fault)
+set_compression(rd_kafka_conf_t *conf, const CesConnection *connection, CesTuning tuning,
+				CesFault *fault)
+{
+	if (tuning.skips_compression)
+		return set_property(conf, "compression.type", "none", fault);
+
+	/* lz4 gathers its input by itself, so librdkafka need not first copy a batch together. */
+	return strcmp(ces_connection_property(connection, "compression.type"), "lz4") != 0 ||
+		   set_property(conf, "message.copy.max.bytes", "512", fault);
+}
+
+static bool
+configure(rd_kafka_conf_t *conf, const CesConnection *connection, CesTuning tuning, CesFault *fault)
 {
 	char batch_size[16];
+	char linger_ms[16];
 
 	for (int i = 0; i < list_length(connection->properties); i += 2)
 		if (!set_property(conf, list_nth(connection->properties, i),
@@ -58,18 +77,20 @@ configure(rd_kafka_conf_t *conf, const CesConnection *connection, int max_batch_
 			return false;
 
 	rd_kafka_conf_set_events(conf, RD_KAFKA_EVENT_DR | RD_KAFKA_EVENT_ERROR | RD_KAFKA_EVENT_LOG);
-	snprintf(batch_size, sizeof(batch_size), "%d", max_batch_bytes);
-	return set_property(conf, "log.queue", "true", fault) &&
-		   (max_batch_bytes == 0 || set_property(conf, "batch.size", batch_size, fault));
+	snprintf(batch_size, sizeof(batch_size), "%d", tuning.max_batch_bytes);
+	snprintf(linger_ms, sizeof(linger_ms), "%de-3", CES_HANDOVER_US);
+	return set_property(conf, "linger.ms", linger_ms, fault) &&
+		   set_property(conf, "log.queue", "true", fault) &&
+		   set_compression(conf, connection, tuning, fault) &&
+		   (tuning.max_batch_bytes == 0 || set_property(conf, "batch.size", batch_size, fault));
 }
 
 /*
- * "connection" must last as long as the client; "max_batch_bytes" overrides its own unless it is 0.
- * On failure, returns false with the reason in client->fatal_fault; the client must be closed all
- * the same.
+ * "connection" must last as long as the client.  On failure, returns false with the reason in
+ * client->fatal_fault; the client must be closed all the same.
  */
 bool
-ces_client_open(CesClient *client, const CesConnection *connection, int max_batch_bytes)
+ces_client_open(CesClient *client, const CesConnection *connection, CesTuning tuning)
 {
 	int wakeup_fd = ces_wakeup_write_fd();
 	CesFault *fault = &client->fatal_fault;
@@ -85,7 +106,7 @@ ces_client_open(CesClient *client, const CesConnection *connection, int max_batc
 	conf = rd_kafka_conf_new();
 	rd_kafka_conf_set_opaque(conf, client);
 	rd_kafka_conf_set_throttle_cb(conf, note_throttling);
-	if (configure(conf, connection, max_batch_bytes, fault))
+	if (configure(conf, connection, tuning, fault))
 		client->handle = rd_kafka_new(RD_KAFKA_PRODUCER, conf, fault->text, sizeof(fault->text));
 	if (client->handle == NULL)
 	{
@@ -106,6 +127,20 @@ ces_client_open(CesClient *client, const CesConnection *connection, int max_batc
 		ces_renewal_serve(client);
 	}
 	return true;
+}
+
+/* librdkafka sleeps in whole milliseconds, so by itself it would linger far longer than asked. */
+void
+ces_client_wake(CesClient *client)
+{
+	rd_kafka_flush(client->handle, 0);
+}
+
+/* Has it send without lingering.  It does so only while we wait, so this takes a millisecond. */
+void
+ces_client_hurry(CesClient *client)
+{
+	rd_kafka_flush(client->handle, 1);
 }
 
 /* Whether this error only follows from the one that we have, which says why. */
@@ -208,13 +243,21 @@ free_share(CesTask *task)
 	free(task);
 }
 
-/* Drops all unacknowledged records without reporting them.  The topic handles must be gone. */
+/*
+ * Drops all unacknowledged records without reporting them.  The topic handles must be gone.
+ * "records" is NULL, or the memory that they lie in: librdkafka's threads may still be reading it,
+ * so ces_clients_clean_up() deletes it once they have ended.
+ */
 void
-ces_client_close(CesClient *client)
+ces_client_close(CesClient *client, MemoryContext records)
 {
+	CesHandleShare *share = client->share;
+
 	if (client->handle == NULL)
 	{
-		free(client->share);
+		free(share);
+		if (records != NULL)
+			MemoryContextDelete(records);
 		return;
 	}
 
@@ -223,6 +266,28 @@ ces_client_close(CesClient *client)
 	rd_kafka_queue_destroy(client->events);
 	rd_kafka_purge(client->handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT |
 									   RD_KAFKA_PURGE_F_NON_BLOCKING);
-	ces_task_start(&client->share->task, destroy_handle, free_share);
-	ces_task_release(&client->share->task);
+	ces_task_start(&share->task, destroy_handle, free_share);
+
+	share->records = records;
+	if (records != NULL)
+		slist_push_head(&closing_handles, &share->link);
+	else
+		ces_task_release(&share->task);
+}
+
+void
+ces_clients_clean_up(void)
+{
+	slist_mutable_iter iterator;
+
+	slist_foreach_modify(iterator, &closing_handles)
+	{
+		CesHandleShare *share = slist_container(CesHandleShare, link, iterator.cur);
+
+		if (!ces_task_is_done(&share->task))
+			continue;
+		slist_delete_current(&iterator);
+		MemoryContextDelete(share->records);
+		ces_task_release(&share->task);
+	}
 }

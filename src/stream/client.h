@@ -12,6 +12,12 @@
 
 #define CES_FAULT_TEXT_SIZE 512
 
+/*
+ * librdkafka's own lingering, which only keeps it from setting off with the first half of a batch
+ * that we are handing over.  lane.c sees to the linger.ms that users set.
+ */
+#define CES_HANDOVER_US 400
+
 /* Our own faults, well below librdkafka's codes. */
 #define CES_FAULT_SETTINGS ((rd_kafka_resp_err_t) -1001)
 #define CES_FAULT_TOKEN ((rd_kafka_resp_err_t) -1002)
@@ -22,6 +28,13 @@ typedef struct CesFault
 	rd_kafka_resp_err_t code;
 	char text[CES_FAULT_TEXT_SIZE];
 } CesFault;
+
+/* Where a handle departs from its connection's properties.  Zeroed, it does not. */
+typedef struct CesTuning
+{
+	int max_batch_bytes;
+	bool skips_compression;
+} CesTuning;
 
 typedef struct CesClient
 {
@@ -47,10 +60,12 @@ typedef struct CesClient
 /* Lets a task use the handle after the client has been closed. */
 typedef struct CesHandleShare CesHandleShare;
 
-extern bool ces_client_open(CesClient *client, const CesConnection *connection,
-							int max_batch_bytes);
+extern bool ces_client_open(CesClient *client, const CesConnection *connection, CesTuning tuning);
+extern void ces_client_wake(CesClient *client);
+extern void ces_client_hurry(CesClient *client);
 extern rd_kafka_event_t *ces_client_next_report(CesClient *client);
-extern void ces_client_close(CesClient *client);
+extern void ces_client_close(CesClient *client, MemoryContext records);
+extern void ces_clients_clean_up(void);
 
 extern CesHandleShare *ces_client_share(CesClient *client);
 extern void ces_client_unshare(CesHandleShare *share);

@@ -41,8 +41,9 @@ static const Property common_properties[] = {
 static const Property kafka_properties[] = {
 	/* Events repeat their column lists; shrinking them costs less than sending them whole. */
 	{"compression.type", "lz4"},
-	{"linger.ms", "1"},
-	{"batch.size", "786432"},
+	{"linger.ms", "0"},
+	{"batch.size", "1000000"},
+	{"batch.num.messages", "10000"},
 	{NULL},
 };
 
@@ -105,6 +106,8 @@ set_client_options(CesConnection *connection, const List *options)
 			set_property(connection, name, list_nth(options, i + 1));
 		else
 			connection->problem = psprintf("client option \"%s\" is not allowed", name);
+		if (strcmp(name, "compression.type") == 0)
+			connection->may_skip_compression = false;
 	}
 }
 
@@ -213,6 +216,7 @@ ces_connection_resolve(const CesGroupConfig *group)
 
 	connection->max_message_bytes =
 		is_event_hubs ? EVENT_HUBS_MAX_MESSAGE_BYTES : KAFKA_MAX_MESSAGE_BYTES;
+	connection->may_skip_compression = !is_event_hubs;
 	set_properties(connection, common_properties);
 	set_properties(connection, is_event_hubs ? event_hubs_properties : kafka_properties);
 	set_property(connection, "message.max.bytes", psprintf("%d", connection->max_message_bytes));

@@ -10,8 +10,9 @@
 
 typedef struct CesConnection
 {
-	List *properties;	   /* C strings: a name, its value, the next name...; later ones win */
-	int max_message_bytes; /* the destination's own limit on a record */
+	List *properties;		   /* C strings: a name, its value, the next name...; later ones win */
+	int max_message_bytes;	   /* the destination's own limit on a record */
+	bool may_skip_compression; /* it compresses by default, and the user has not said to */
 	CesTokenSource token_source;
 
 	/* Unless this is NULL, it says why the group's settings cannot be used. */

@@ -1,14 +1,13 @@
 /*
  * gate.h
- *		One topic on one producer: chooses partitions, and lets records through in a safe order.
+ *		One topic on one producer: chooses each record's partition.
  */
 #ifndef CES_STREAM_GATE_H
 #define CES_STREAM_GATE_H
 
-#include "lib/ilist.h"
 #include "utils/hsearch.h"
 
-#include "stream/ledger.h"
+#include "stream/lane.h"
 #include "stream/probe.h"
 
 /* For the key to decide. */
@@ -17,18 +16,8 @@
 /* A producer's gates. */
 typedef struct CesGates
 {
-	rd_kafka_t *handle;
 	HTAB *by_name;
-	MemoryContext memory;
-	MemoryContext held_memory;
-	Size max_batch_bytes;
-	uint64 polls;
-	TimestampTz poll_time;
-	bool has_fresh_records; /* given to librdkafka since the producer cleared this */
-
-	/* The first record that librdkafka would not queue; none is given to it after that. */
-	CesTicket *refused;
-	rd_kafka_resp_err_t refusal;
+	CesLanes lanes;
 } CesGates;
 
 typedef struct CesGate
@@ -40,14 +29,13 @@ typedef struct CesGate
 	/* Private to gate.c. */
 	CesGates *gates;
 	int users;
-	rd_kafka_topic_t *handle;
-	struct GatePartition **partitions;
-	dlist_head unassigned; /* held until the partitions are known */
+	rd_kafka_topic_t *handle; /* NULL until it has a record */
+	CesLane **lanes;		  /* each NULL until it has a record */
+	CesSpool unassigned;	  /* held until the partitions are known */
 	uint32 keyless_count;
 } CesGate;
 
-extern void ces_gates_init(CesGates *gates, rd_kafka_t *handle, Size max_batch_bytes);
-extern void ces_gates_begin_poll(CesGates *gates);
+extern void ces_gates_init(CesGates *gates, rd_kafka_t *handle, CesBatching batching);
 extern void ces_gates_age(CesGates *gates);
 
 extern CesGate *ces_gate_open(CesGates *gates, const char *topic);

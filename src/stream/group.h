@@ -13,6 +13,7 @@
 #include "lib/ilist.h"
 
 #include "stream/client.h"
+#include "stream/codec.h"
 #include "stream/ledger.h"
 
 typedef struct CesProducer CesProducer;
@@ -41,6 +42,7 @@ typedef struct CesGroup
 	CesProducer *producer; /* NULL until it needs one */
 	dlist_node producer_link;
 	dlist_head topics;
+	CesCodecChoice codec;
 	List *set_aside; /* of CesPosition: events to keep in a table instead */
 
 	/* How long it has lately kept the reader waiting, in microseconds. */
@@ -62,6 +64,12 @@ static inline bool
 ces_group_is_flowing(const CesGroup *group)
 {
 	return group->is_level && ces_group_is_open(group);
+}
+
+static inline bool
+ces_group_skips_compression(const CesGroup *group)
+{
+	return group->codec.skips_compression && group->connection->may_skip_compression;
 }
 
 /* Whether it waits only for the log to be read again from its position. */

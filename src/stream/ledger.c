@@ -79,13 +79,21 @@ ces_ledger_add(CesLedger *ledger, const CesRecord *record)
 	return ticket;
 }
 
+/* The record's bytes are freed now; its ticket may have to wait for those before it. */
+void
+ces_ledger_acknowledge(CesTicket *ticket)
+{
+	ticket->is_acknowledged = true;
+	ticket->ledger->memory -= ticket->bytes;
+}
+
 static void
 remove_oldest(CesLedger *ledger)
 {
 	CesTicket *ticket = ledger->oldest;
 
 	ledger->oldest = ticket->next;
-	ledger->memory -= ticket->bytes + OVERHEAD_PER_RECORD;
+	ledger->memory -= (ticket->is_acknowledged ? 0 : ticket->bytes) + OVERHEAD_PER_RECORD;
 	ledger->events -= ticket->completes_event;
 	ledger->closed++;
 	free_ticket(ticket);

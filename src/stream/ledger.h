@@ -45,6 +45,7 @@ struct CesLedger
 
 extern CesTicket ces_ticket_for(CesLedger *ledger, const CesRecord *record);
 extern CesTicket *ces_ledger_add(CesLedger *ledger, const CesRecord *record);
+extern void ces_ledger_acknowledge(CesTicket *ticket);
 extern bool ces_ledger_retire(CesLedger *ledger, CesGroupProgress *progress);
 extern CesPosition ces_ledger_acknowledged(const CesLedger *ledger);
 extern void ces_ledger_void(CesLedger *ledger);

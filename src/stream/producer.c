@@ -15,22 +15,40 @@
 #include "stream/producer.h"
 
 #define EXPLANATION_TIMEOUT_MS 1000
-#define HURRY_MS 1
 
 List *ces_producers = NIL;
 
-/* Whether a producer with the group's connection is also the one for its state of health. */
+static CesTuning
+tuning_for(const CesGroup *group)
+{
+	return (CesTuning){.max_batch_bytes = group->progress.health.max_batch_bytes,
+					   .skips_compression = ces_group_skips_compression(group)};
+}
+
+/* Whether a producer with the group's connection is also the one for its health and its records. */
 bool
 ces_producer_suits(const CesProducer *producer, const CesGroup *group)
 {
 	return producer->is_for_suspects == group->progress.health.is_suspect &&
-		   producer->max_batch_bytes == group->progress.health.max_batch_bytes;
+		   producer->tuning.max_batch_bytes == group->progress.health.max_batch_bytes &&
+		   producer->tuning.skips_compression == ces_group_skips_compression(group);
 }
 
 static double
 number_property(const CesProducer *producer, const char *name)
 {
 	return strtod(ces_connection_property(producer->connection, name), NULL);
+}
+
+static CesBatching
+batching_for(const CesProducer *producer)
+{
+	int reduced_bytes = producer->tuning.max_batch_bytes;
+
+	return (CesBatching){.max_bytes = reduced_bytes > 0 ? reduced_bytes
+														: number_property(producer, "batch.size"),
+						 .max_records = number_property(producer, "batch.num.messages"),
+						 .linger_ms = number_property(producer, "linger.ms")};
 }
 
 static CesProducer *
@@ -44,13 +62,10 @@ create_producer(const CesGroup *group)
 	producer->memory = memory;
 	producer->connection = ces_connection_copy(group->connection);
 	producer->is_for_suspects = group->progress.health.is_suspect;
-	producer->max_batch_bytes = group->progress.health.max_batch_bytes;
+	producer->tuning = tuning_for(group);
 	dlist_init(&producer->groups);
-	ces_client_open(&producer->client, producer->connection, producer->max_batch_bytes);
-	ces_gates_init(&producer->gates, producer->client.handle,
-				   producer->max_batch_bytes > 0 ? producer->max_batch_bytes
-												 : number_property(producer, "batch.size"));
-	producer->is_hurried = number_property(producer, "linger.ms") <= HURRY_MS;
+	ces_client_open(&producer->client, producer->connection, producer->tuning);
+	ces_gates_init(&producer->gates, producer->client.handle, batching_for(producer));
 
 	MemoryContextSwitchTo(TopMemoryContext);
 	ces_producers = lappend(ces_producers, producer);
@@ -102,9 +117,8 @@ ces_producer_discard(CesProducer *producer)
 		detach_group(ces_producer_group(iterator));
 	if (producer->probe)
 		ces_task_release(&producer->probe->task);
-	ces_client_close(&producer->client);
 	ces_producers = list_delete_ptr(ces_producers, producer);
-	MemoryContextDelete(producer->memory);
+	ces_client_close(&producer->client, producer->memory);
 }
 
 /* If the group has records on their way, the others on its producer pay with a replay. */
@@ -119,6 +133,13 @@ ces_producer_leave(CesGroup *group)
 	detach_group(group);
 	if (has_records || dlist_is_empty(&producer->groups))
 		ces_producer_discard(producer);
+}
+
+void
+ces_producer_acknowledge(CesProducer *producer, CesTicket *ticket)
+{
+	ces_ledger_acknowledge(ticket);
+	producer->ledger_memory -= ticket->bytes;
 }
 
 void
@@ -169,11 +190,16 @@ read_report(CesProducer *producer, rd_kafka_event_t *report)
 			ces_producer_retire_tickets(ces_group_of(ledger, ledger));
 		ledger = ticket->ledger;
 
-		ticket->is_acknowledged = message->err == RD_KAFKA_RESP_ERR_NO_ERROR;
-		producer->acknowledgements += ticket->is_acknowledged;
-		is_blamed = !ticket->is_acknowledged && !is_consequence(message->err);
-		if (is_blamed)
+		if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR)
+		{
+			ces_producer_acknowledge(producer, ticket);
+			producer->acknowledgements++;
+		}
+		else if (!is_consequence(message->err))
+		{
 			blame(ticket, message->err, ticket->gate->name);
+			is_blamed = true;
+		}
 	}
 	if (ledger != NULL)
 		ces_producer_retire_tickets(ces_group_of(ledger, ledger));
@@ -192,27 +218,41 @@ awaits_explanation(CesProducer *producer)
 									   EXPLANATION_TIMEOUT_MS);
 }
 
+static void
+send_due_batches(CesProducer *producer)
+{
+	CesLanes *lanes = &producer->gates.lanes;
+
+	if (lanes->handover_time != 0 && GetCurrentTimestamp() > lanes->handover_time + CES_HANDOVER_US)
+	{
+		lanes->handover_time = 0;
+		ces_client_wake(&producer->client);
+	}
+	ces_lanes_send(lanes, CES_MORE_TO_COME);
+}
+
 /* Returns false if the producer has been discarded. */
 static bool
 poll_producer(CesProducer *producer)
 {
 	const CesFault *fatal = &producer->client.fatal_fault;
-	const CesTicket *refused;
+	CesLanes *lanes = &producer->gates.lanes;
 	rd_kafka_event_t *report;
 	bool is_sound = true;
 	dlist_iter iterator;
 
-	ces_gates_begin_poll(&producer->gates);
 	while (is_sound && (report = ces_client_next_report(&producer->client)) != NULL)
 	{
 		is_sound = read_report(producer, report);
 		rd_kafka_event_destroy(report);
 	}
 
-	refused = producer->gates.refused;
-	if (is_sound && refused && !is_consequence(producer->gates.refusal))
+	if (is_sound)
+		send_due_batches(producer);
+
+	if (is_sound && lanes->refused && !is_consequence(lanes->refusal))
 	{
-		blame(refused, producer->gates.refusal, refused->gate->name);
+		blame(lanes->refused, lanes->refusal, lanes->refused->gate->name);
 		is_sound = false;
 	}
 
@@ -240,28 +280,60 @@ ces_producers_poll(void)
 			i++;
 }
 
-/*
- * For when no more records are about to come: has librdkafka send now, without lingering.  It does
- * so only while we wait in its flush, so this takes a millisecond, by when all the other producers
- * have stopped lingering too.  Returns false, at once, if there is nothing to hurry.
- */
-bool
-ces_producers_hurry(void)
+/* Returns when more will be due, or DT_NOEND.  Sets *lingering to a producer with a new batch. */
+static TimestampTz
+send_all(CesUrgency urgency, CesProducer **lingering)
 {
-	rd_kafka_t *handle = NULL;
+	TimestampTz due = DT_NOEND;
 	ListCell *cell;
 
+	*lingering = NULL;
 	foreach(cell, ces_producers)
 	{
 		CesProducer *producer = lfirst(cell);
+		TimestampTz next = ces_lanes_send(&producer->gates.lanes, urgency);
 
-		if (producer->gates.has_fresh_records && producer->is_hurried)
-			handle = producer->client.handle;
-		producer->gates.has_fresh_records = false;
+		due = Min(due, next);
+		if (producer->gates.lanes.handover_time != 0)
+			*lingering = producer;
 	}
-	if (handle != NULL)
-		rd_kafka_flush(handle, HURRY_MS);
-	return handle != NULL;
+	return due;
+}
+
+/* For when the worker turns to something that its records should not wait for. */
+void
+ces_producers_send_gathered(void)
+{
+	CesProducer *lingering;
+
+	send_all(CES_NO_MORE_TO_COME, &lingering);
+}
+
+/*
+ * For when the worker is about to wait: sets off what should not wait with it.  Returns for how
+ * long it still may, at most "timeout_ms".
+ */
+long
+ces_producers_prepare_to_wait(CesUrgency urgency, long timeout_ms)
+{
+	CesProducer *lingering;
+	TimestampTz due = send_all(urgency, &lingering);
+
+	if (lingering == NULL)
+		return due == DT_NOEND
+				   ? timeout_ms
+				   : Min(timeout_ms, TimestampDifferenceMilliseconds(GetCurrentTimestamp(), due));
+
+	/* With more to send, we must see acknowledgements sooner than hurrying would let us. */
+	if (urgency == CES_SHORT_OF_ROOM)
+		pg_usleep(CES_HANDOVER_US);
+	else
+	{
+		/* By the end of this, the other producers have stopped lingering too. */
+		ces_client_hurry(&lingering->client);
+		lingering->gates.lanes.handover_time = 0;
+	}
+	return 0;
 }
 
 CesTicket *

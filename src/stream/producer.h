@@ -12,11 +12,10 @@ struct CesProducer
 	MemoryContext memory;
 	CesConnection *connection;
 	bool is_for_suspects;
-	int max_batch_bytes;
+	CesTuning tuning;
 
 	CesClient client;
 	CesGates gates;
-	bool is_hurried; /* it has not been asked to linger for longer than that takes */
 	dlist_head groups;
 	Size ledger_memory; /* of all its groups */
 	int64 acknowledgements;
@@ -44,9 +43,11 @@ extern void ces_producer_discard(CesProducer *producer);
 
 extern CesGate *ces_producer_gate(CesTopic *topic);
 extern CesTicket *ces_producer_add_ticket(CesGroup *group, const CesRecord *record);
+extern void ces_producer_acknowledge(CesProducer *producer, CesTicket *ticket);
 extern void ces_producer_retire_tickets(CesGroup *group);
 extern bool ces_producer_send(CesGroup *group, const CesRecord *record, int partition);
 extern void ces_producers_poll(void);
-extern bool ces_producers_hurry(void);
+extern void ces_producers_send_gathered(void);
+extern long ces_producers_prepare_to_wait(CesUrgency urgency, long timeout_ms);
 
 #endif

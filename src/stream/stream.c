@@ -13,7 +13,8 @@
 #include "stream/stream.h"
 #include "stream/watch.h"
 
-#define RECORDS_PER_POLL 512
+/* A partition's next batch waits for us to see that the last one has arrived. */
+#define BYTES_PER_POLL (128 * 1024)
 
 /* How often to look after the groups while the reader is inside one long transaction. */
 #define ROUND_INTERVAL_MS 20
@@ -36,9 +37,10 @@ ces_stream_make_round(CesStream *stream)
 		ces_group_publish(group, stream->role);
 	}
 	ces_watch_producers(now);
+	ces_clients_clean_up();
 	ces_heap_trim_if_idle(ces_stream_has_records_pending(stream), now);
 
-	stream->records_since_poll = 0;
+	stream->bytes_since_poll = 0;
 	stream->next_round = TimestampTzPlusMilliseconds(now, ROUND_INTERVAL_MS);
 }
 
@@ -93,35 +95,47 @@ send_to_all_partitions(CesStream *stream, CesGroup *group, const CesRecord *reco
 {
 	CesTopic *topic = record->target;
 	CesRecord copy = *record;
-	int count;
 
-	if (!ces_budget_await_partition_count(stream, group, topic))
-		return false;
-
-	count = ces_producer_gate(topic)->partition_count;
-	for (int partition = 0; partition < count; partition++)
+	/* Any wait may leave the group with a new producer, which has yet to count the partitions. */
+	for (int partition = 0; ces_budget_await_partition_count(stream, group, topic); partition++)
 	{
-		copy.completes_event = record->completes_event && partition == count - 1;
-		if (!ces_budget_admit(stream, group) || !ces_producer_send(group, &copy, partition))
+		int last = ces_producer_gate(topic)->partition_count - 1;
+
+		copy.completes_event = record->completes_event && partition >= last;
+		if (!ces_producer_send(group, &copy, Min(partition, last)))
 			return false;
+		if (partition >= last)
+			return true;
 	}
-	return true;
+	return false;
+}
+
+/* Returns false if the group cannot take the record. */
+static inline bool
+choose_codec(CesStream *stream, CesGroup *group, const CesRecord *record)
+{
+	ces_codec_observe(&group->codec, record->value);
+	return likely(group->producer == NULL || group->producer->tuning.skips_compression ==
+												 ces_group_skips_compression(group)) ||
+		   ces_budget_change_producer(stream, group);
 }
 
 /* Waits for room if need be.  Returns false if the group cannot take the record. */
 bool
 ces_stream_send(CesStream *stream, CesGroup *group, const CesRecord *record)
 {
-	if (++stream->records_since_poll >= RECORDS_PER_POLL)
+	stream->bytes_since_poll += record->key.length + record->value.length;
+	if (stream->bytes_since_poll >= BYTES_PER_POLL)
 	{
-		stream->records_since_poll = 0;
+		stream->bytes_since_poll = 0;
 		if (GetCurrentTimestamp() >= stream->next_round)
 			ces_stream_make_round(stream);
 		else
 			ces_producers_poll();
+		ces_budget_make_room(group);
 	}
 
-	if (!ces_budget_admit(stream, group))
+	if (!choose_codec(stream, group, record) || !ces_budget_admit(stream, group))
 		return false;
 	if (unlikely(group->set_aside != NIL) && ces_aside_take(group, record))
 		return true;

@@ -26,7 +26,7 @@ typedef struct CesStream
 	bool has_unknown_groups;	  /* the log has named one since */
 	TimestampTz outdated_since;	  /* when a wait first noticed either; or 0 */
 
-	int records_since_poll;
+	Size bytes_since_poll;
 	TimestampTz next_round;
 } CesStream;
 
@@ -45,7 +45,11 @@ extern bool ces_roster_is_too_old_for(void *stream, XLogRecPtr commit_lsn);
 extern void ces_roster_reload(CesStream *stream);
 
 /* budget.c */
+extern void ces_budget_make_room(CesGroup *group);
 extern bool ces_budget_admit(CesStream *stream, CesGroup *group);
+extern bool ces_budget_await_less(CesStream *stream, CesGroup *group, Size memory,
+								  TimestampTz deadline);
+extern bool ces_budget_change_producer(CesStream *stream, CesGroup *group);
 extern bool ces_budget_await_partition_count(CesStream *stream, CesGroup *group, CesTopic *topic);
 
 #endif

@@ -120,8 +120,10 @@ take_turn(CesWorker *worker, CesStream *stream, bool should_read)
 static void
 rest(CesWorker *worker, CesStream *stream, bool wants_commits)
 {
-	if (!ces_producers_hurry() &&
-		ces_worker_sleep(worker, wants_commits ? stream->reader : NULL, sleep_limit_ms(stream)))
+	long timeout_ms = ces_producers_prepare_to_wait(CES_NO_MORE_TO_COME, sleep_limit_ms(stream));
+
+	if (timeout_ms > 0 &&
+		ces_worker_sleep(worker, wants_commits ? stream->reader : NULL, timeout_ms))
 		ces_wakeup_clear();
 }
 
@@ -279,6 +281,7 @@ run_main(CesWorker *worker)
 		ces_backfill_settle(backfill);
 		if (ces_backfill_can_send(backfill))
 		{
+			ces_producers_send_gathered();
 			ces_worker_begin_transaction();
 			ces_backfill_send(backfill);
 			ces_worker_commit_transaction();

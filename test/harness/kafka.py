@@ -2,8 +2,10 @@
 
 import base64
 import signal
+import struct
 import uuid
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
@@ -36,6 +38,17 @@ _PROPERTIES: Mapping[str, str | int] = {
     "broker.heartbeat.interval.ms": 200,
     "broker.session.timeout.ms": 2000,
 }
+
+
+# Of a record batch: its length after the first 12 bytes, its attributes, its last record's index.
+_BATCH_HEADER = struct.Struct(">8xi9xhi")
+_CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
+
+
+@dataclass(frozen=True)
+class Batch:
+    codec: str
+    records: int
 
 
 class Kafka(Server, Broker):
@@ -125,6 +138,17 @@ class Kafka(Server, Broker):
     def delete_all_topics(self) -> None:
         for topic in self.topics():
             self.delete_topic(topic)
+
+    def batches(self, topic: str, partition: int = 0) -> list[Batch]:
+        """As the producers sent them, which only the broker's files show."""
+        files = sorted((self.directory / "data" / f"{topic}-{partition}").glob("*.log"))
+        log = b"".join(file.read_bytes() for file in files)
+        batches, position = [], 0
+        while position < len(log):
+            length, attributes, last_index = _BATCH_HEADER.unpack_from(log, position)
+            batches.append(Batch(_CODECS[attributes & 7], last_index + 1))
+            position += 12 + length
+        return batches
 
     def set_quota(self, client_id: str, bytes_per_second: int) -> None:
         """Throttles the producers that have this client.id."""
