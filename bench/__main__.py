@@ -31,7 +31,7 @@ def parse(section_names: list[str], shape_names: list[str]) -> argparse.Namespac
         type=float,
         default=20,
         metavar="SECONDS",
-        help="a peer that has drained one shape for this long is not run again (default 20)",
+        help="a peer that has spent this long on one shape is not run again (default 20)",
     )
     add("--output", type=Path, metavar="DIRECTORY", help="where to write results.md and chart.svg")
     options = parser.parse_args()

@@ -1,6 +1,7 @@
 """Times several drainers on the same backlogs, and reports them side by side."""
 
 import statistics
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -24,6 +25,8 @@ class Result:
     drainer: Drainer
     changes: int = 0
     runs: list[Stopwatch] = field(default_factory=list)
+    # With what the clock leaves out, such as a start.
+    seconds_spent: float = 0
 
     @property
     def seconds(self) -> float:
@@ -105,7 +108,7 @@ def measure(
 
 
 def _deserves_another_run(rig: Rig, result: Result) -> bool:
-    return result.drainer.name == Ces.name or sum(run.seconds for run in result.runs) < rig.budget
+    return result.drainer.name == Ces.name or result.seconds_spent < rig.budget
 
 
 def _run_once(rig: Rig, shape: Shape, scale: float, results: Sequence[Result]) -> None:
@@ -114,6 +117,8 @@ def _run_once(rig: Rig, shape: Shape, scale: float, results: Sequence[Result]) -
         tables = shape.create(db, scale)
         for table in tables:
             db.execute(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
+        # Autovacuum is off, and without statistics a peer reads large catalogs slowly.
+        db.execute("ANALYZE")
 
         # ces writes to tables of its own. First in and last out, it keeps them from the others.
         results = sorted(results, key=lambda result: result.drainer.name != Ces.name)
@@ -125,10 +130,11 @@ def _run_once(rig: Rig, shape: Shape, scale: float, results: Sequence[Result]) -
 
         results.reverse()
         for result in sorted(results, key=lambda result: result.drainer.follows_ces):
-            stopwatch = Stopwatch(db.cluster)
+            stopwatch, start = Stopwatch(db.cluster), time.monotonic()
             check_count(result.drainer.name, result.drainer.drain(backlog, stopwatch), changes)
             result.changes = changes
             result.runs.append(stopwatch)
+            result.seconds_spent += time.monotonic() - start
 
 
 def check_count(name: str, arrived: int, expected: int) -> None:

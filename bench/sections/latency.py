@@ -1,5 +1,6 @@
 """From a commit to a consumer of Apache Kafka, at 1,000 transactions a second."""
 
+import statistics
 from collections.abc import Callable
 
 from harness import Database, Stream, wait_until
@@ -53,14 +54,17 @@ def _measure(rig: Rig, path: Callable[[Rig, Database], list[Arrival]]) -> list[A
 def run(rig: Rig) -> None:
     warm_up(rig)
     rig.report.table(f"Commit to consumer at {RATE:,} transactions a second")
-    ours = _measure(rig, _through_ces)
-    theirs = _measure(rig, _through_debezium) if rig.wants("Debezium") else []
+    ours, theirs = [], []
+    for _ in range(rig.runs):
+        ours.append(_measure(rig, _through_ces))
+        if rig.wants("Debezium"):
+            theirs.append(_measure(rig, _through_debezium))
 
     for name, rank in {"median": 50, "99th percentile": 99}.items():
-        ces = probe.percentile(ours, rank)
-        rig.report.figure(f"{name}, ces", ces, "ms", note=f"{len(ours):,} transactions")
+        ces = statistics.median(probe.percentile(run, rank) for run in ours)
+        rig.report.figure(f"{name}, ces", ces, "ms", note=f"{len(ours[0]):,} transactions a run")
         if theirs:
-            peer = probe.percentile(theirs, rank)
+            peer = statistics.median(probe.percentile(run, rank) for run in theirs)
             ratio = Ratio(ces / peer, at_most=0.5)
             rig.report.figure(f"{name}, Debezium", peer, "ms", ratio, "tuned for latency")
             rig.report.plot(f"Commit to consumer, {name}, ms", {"ces": ces, "Debezium": peer})

@@ -7,11 +7,14 @@ from ..comparison import measure
 from ..drainers.ces import Ces
 from ..rig import Rig
 from ..shapes import HEADLINE
+from ..warm_up import warm_broker
 
 
 class SecuredCes(Ces):
-    def __init__(self, kafka: SecuredKafka, destination_type: str) -> None:
-        super().__init__(kafka)
+    def __init__(
+        self, kafka: SecuredKafka, destination_type: str = "Kafka", **options: object
+    ) -> None:
+        super().__init__(kafka, **options)
         self._kafka = kafka
         self._destination_type = destination_type
 
@@ -35,11 +38,10 @@ def run(rig: Rig) -> None:
     with SecuredKafka(java_options=["-Xms1g", "-Xmx1g"]) as kafka:
         variants = {
             "plain text": Ces(kafka),
-            "TLS and SASL": SecuredCes(kafka, "Kafka"),
+            "TLS and SASL": SecuredCes(kafka),
             "as an event hub": SecuredCes(kafka, "AzureEventHubs"),
         }
-        # The broker's first run would measure its compiler.
-        measure(rig, shapes[0], [variants["TLS and SASL"]], rig.scale / 2, 1, kafka)
+        warm_broker(rig, kafka, SecuredCes)
         for shape in shapes:
             rig.report.table(f"Drain over TLS with SASL: {shape.name}")
             for name, drainer in variants.items():

@@ -43,7 +43,8 @@ def _with_ces(
         end = time.time()
     check_count("ces", rig.kafka.count(topic), rows)
 
-    stream.drop()
+    # So that Debezium has the server to itself.
+    db.call("sys.sp_disable_event_stream")
     db.execute(f"DROP TABLE {probe.TABLE}")
     rig.kafka.delete_all_topics()
     return rows / (end - start), [arrival for arrival in arrivals if start <= arrival.sent <= end]
@@ -71,14 +72,17 @@ def run(rig: Rig) -> None:
         (table,) = bulk.create(db, rig.scale)
         rows = bulk.write(db, rig.scale)
         db.execute(f"VACUUM ANALYZE {table}")
-        peer = _with_debezium(rig, db, table, rows) if rig.wants("Debezium") else None
         db.execute("CREATE EXTENSION ces")
+        peers, runs, alike = [], [], []
         with rig.workers_enabled():
-            runs, alike = (
-                [_with_ces(rig, db, table, rows, encoding) for _ in range(rig.runs)]
-                for encoding in ("JSON", "Debezium")
-            )
+            # In turns, so that a slow spell of the machine's falls on all alike.
+            for _ in range(rig.runs):
+                if rig.wants("Debezium"):
+                    peers.append(_with_debezium(rig, db, table, rows))
+                runs.append(_with_ces(rig, db, table, rows, "JSON"))
+                alike.append(_with_ces(rig, db, table, rows, "Debezium"))
 
+    peer = statistics.median(peers) if peers else None
     ces = statistics.median(rate for rate, _ in runs)
     rig.report.figure("ces", ces / 1000, "k rows/s")
     if peer:
