@@ -16,7 +16,7 @@ typedef struct AvroRoute
 {
 	CesText head; /* up to "cols" */
 	CesColumnList columns;
-	CesText *key_names;
+	CesText *key_openings; /* each of "pkkey", up to its value */
 	CesRowWriter *rows;
 } AvroRoute;
 
@@ -31,6 +31,8 @@ put_string(char *out, const char *data, Size length)
 {
 	return ces_put(put_long(out, length), data, length);
 }
+
+#define put_literal(out, literal) put_string(out, "" literal, sizeof(literal) - 1)
 
 static inline char *
 put_text(char *out, CesText text)
@@ -49,6 +51,31 @@ append_string(CesBuffer *buffer, CesText text)
 {
 	append_long(buffer, text.length);
 	ces_append_text(buffer, text);
+}
+
+/* Leaves room for the length of a string that is about to be appended.  Returns where it starts. */
+static inline Size
+open_string(CesBuffer *buffer, Size likely_prefix)
+{
+	ces_buffer_advance(buffer, ces_buffer_reserve(buffer, likely_prefix) + likely_prefix);
+	return buffer->length;
+}
+
+/* The string has to move if its length takes more room or less. */
+static inline void
+close_string(CesBuffer *buffer, Size start, Size likely_prefix)
+{
+	Size length = buffer->length - start;
+	Size prefix = ces_varint_length(ces_zigzag(length));
+	Size prefix_start = start - likely_prefix;
+
+	if (prefix != likely_prefix)
+	{
+		ces_buffer_reserve(buffer, prefix);
+		memmove(buffer->data + prefix_start + prefix, buffer->data + start, length);
+		buffer->length = prefix_start + prefix + length;
+	}
+	put_long(buffer->data + prefix_start, length);
 }
 
 static void
@@ -71,13 +98,18 @@ prepare(const CesRoute *route)
 	append_string(&buffer, ces_name_text(table->schema));
 	append_string(&buffer, ces_name_text(table->name));
 	avro->head = ces_buffer_take(&buffer);
-	pfree(buffer.data);
-
 	ces_column_list_init(&avro->columns, table, append_column);
-	avro->key_names = palloc(table->key_count * sizeof(CesText));
+
+	avro->key_openings = palloc(table->key_count * sizeof(CesText));
 	for (int i = 0; i < table->key_count; i++)
-		avro->key_names[i] = ces_name_text(table->columns[table->key[i]].name);
+	{
+		append_long(&buffer, 1);
+		append_string(&buffer, ces_name_text(table->columns[table->key[i]].name));
+		avro->key_openings[i] = ces_buffer_take(&buffer);
+	}
+
 	avro->rows = ces_row_writer_create(table, 0);
+	pfree(buffer.data);
 	return avro;
 }
 
@@ -104,14 +136,14 @@ append_key(CesBuffer *data, const AvroRoute *avro, const CesEvent *event)
 	for (int i = 0; i < table->key_count; i++)
 	{
 		int source = table->columns[table->key[i]].source;
-		char space[CES_PLAIN_VALUE_SIZE];
+		Size start;
 
 		if (subject->nulls[source])
 			continue;
-		append_long(data, 1);
-		append_string(data, avro->key_names[i]);
-		append_string(data, ces_value_text_in(space, &event->route->writers[table->key[i]],
-											  subject->values[source]));
+		ces_append_text(data, avro->key_openings[i]);
+		start = open_string(data, 1);
+		ces_append_value(data, &event->route->writers[table->key[i]], subject->values[source], 0);
+		close_string(data, start, 1);
 	}
 	append_long(data, 0);
 }
@@ -129,27 +161,14 @@ append_transaction(CesMessage *message, const CesEvent *event)
 	ces_buffer_advance(&message->data, put_string(out, event->stamp->time, CES_TIME_LENGTH));
 }
 
-/* The row's length goes before it, in two bytes for most rows.  Any other row has to move. */
-static void
+static inline void
 append_row(CesBuffer *data, const AvroRoute *avro, const CesEvent *event, const CesImage *image)
 {
-	const Size usual_prefix = 2;
-	Size start = data->length;
-	Size length;
-	Size prefix;
+	Size likely_prefix = image ? 2 : 1;
+	Size start = open_string(data, likely_prefix);
 
-	ces_buffer_advance(data, ces_buffer_reserve(data, usual_prefix) + usual_prefix);
 	ces_append_row(data, avro->rows, event, image);
-	length = data->length - start - usual_prefix;
-	prefix = ces_varint_length(ces_zigzag(length));
-
-	if (prefix != usual_prefix)
-	{
-		ces_buffer_reserve(data, prefix);
-		memmove(data->data + start + prefix, data->data + start + usual_prefix, length);
-		data->length = start + prefix + length;
-	}
-	put_long(data->data + start, length);
+	close_string(data, start, likely_prefix);
 }
 
 static void
@@ -178,13 +197,15 @@ wrap(char *out, const CesSegment *segment)
 	const CesMessage *message = segment->message;
 	const CesOrigin *origin = segment->origin;
 
-	out = put_text(out, ces_text("1.0"));
-	out = put_text(out, ces_message_type(message));
+	out = put_literal(out, "1.0");
+	out = message->notice ? put_text(out, ces_message_type(message))
+						  : put_literal(out, CES_EVENT_TYPE);
 	out = put_text(out, ces_text(ces_event_source(origin->stamp)));
 	out = ces_put_segment_id(put_long(out, CES_UUID_LENGTH), segment);
 	out = ces_put_logical_id(put_long(out, CES_LOGICAL_ID_LENGTH), origin, message->sequence);
 	out = put_string(out, origin->stamp->time, CES_TIME_LENGTH);
-	out = put_text(out, ces_text(message->notice ? "application/json" : "application/avro"));
+	out = message->notice ? put_literal(out, "application/json")
+						  : put_literal(out, "application/avro");
 	out = put_string(out, ces_message_operation(message), CES_OPERATION_LENGTH);
 	out = put_long(out, segment->index);
 	*out++ = segment->is_last;
