@@ -115,7 +115,7 @@ ces_gate_send(CesGate *gate, CesTicket *ticket, const CesRecord *record, int par
 
 	ticket->gate = gate;
 	if (record->content_type)
-		ticket->header_pool = ces_header_pool(record->content_type);
+		ticket->header_pool = spooled.header_pool = ces_header_pool(record->content_type);
 
 	if (likely(gate->partition_count > 0))
 		assign(gate, &spooled, partition);

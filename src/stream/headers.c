@@ -12,6 +12,7 @@
 #include "stream/headers.h"
 
 #define MAX_SPARES 32768
+#define LISTS_PER_REFILL 2048
 
 struct CesHeaderPool
 {
@@ -39,17 +40,23 @@ ces_header_pool(const char *content_type)
 	return pools = pool;
 }
 
+/* Made one by one, the lists would lie between librdkafka's messages and fragment the heap. */
+static void
+refill(CesHeaderPool *pool)
+{
+	for (; pool->count < LISTS_PER_REFILL; pool->count++)
+	{
+		pool->spares[pool->count] = rd_kafka_headers_new(1);
+		rd_kafka_header_add(pool->spares[pool->count], "content-type", -1, pool->content_type, -1);
+	}
+}
+
 rd_kafka_headers_t *
 ces_headers_take(CesHeaderPool *pool)
 {
-	rd_kafka_headers_t *headers;
-
-	if (pool->count > 0)
-		return pool->spares[--pool->count];
-
-	headers = rd_kafka_headers_new(1);
-	rd_kafka_header_add(headers, "content-type", -1, pool->content_type, -1);
-	return headers;
+	if (unlikely(pool->count == 0))
+		refill(pool);
+	return pool->spares[--pool->count];
 }
 
 void

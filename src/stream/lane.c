@@ -22,6 +22,9 @@
 #include "stream/headers.h"
 #include "stream/lane.h"
 
+/* Gathering more would save the broker little, and cost us cache misses inside librdkafka. */
+#define WORTHWHILE_RECORDS 800
+
 /* How long a batch that is not full may wait for more while the worker is busy. */
 #define MAX_GATHERING_MS 50
 
@@ -99,7 +102,7 @@ static void
 produce(CesLane *lane, const CesSpooled *record, int64 unix_time_ms)
 {
 	CesLanes *lanes = lane->lanes;
-	CesHeaderPool *pool = record->ticket->header_pool;
+	CesHeaderPool *pool = record->header_pool;
 	rd_kafka_headers_t *headers;
 
 	if (unlikely(lanes->refused != NULL))
@@ -168,7 +171,8 @@ is_full(const CesLane *lane)
 	const CesBatching *batching = &lane->lanes->batching;
 
 	return lane->standing == STRANGER || lane->spool.waiting_bytes >= batching->max_bytes ||
-		   lane->spool.waiting_records >= batching->max_records;
+		   lane->spool.waiting_records >= batching->max_records ||
+		   (lane->spool.waiting_records >= WORTHWHILE_RECORDS && batching->linger_ms == 0);
 }
 
 static void

@@ -10,6 +10,7 @@
 typedef struct CesSpooled
 {
 	CesTicket *ticket;
+	struct CesHeaderPool *header_pool; /* the ticket's, which will have left the cache */
 	CesText key;
 	CesText value;
 } CesSpooled;
