@@ -29,6 +29,11 @@ class Drainer(ABC):
     # Set before each call of prepare().
     shape: Shape
 
+    @property
+    def codec(self) -> str:
+        """The quicker choice for a peer: the large values do not shrink."""
+        return "none" if self.shape.value_bytes else "lz4"
+
     @abstractmethod
     def prepare(self, db: Database, tables: list[str]) -> None:
         """Runs before the backlog is written."""

@@ -15,7 +15,6 @@ PROPERTIES = {
     "partitioner": "murmur2_random",
     "socket.nagle.disable": "true",
     "batch.size": "1000000",
-    "compression.type": "lz4",
     "queue.buffering.max.kbytes": "65536",
 }
 
@@ -34,7 +33,11 @@ class BareProducer(Drainer):
 
     def drain(self, backlog: Backlog, stopwatch: Stopwatch) -> int:
         records = backlog.changes * self._ces.segments()
-        properties = {"bootstrap.servers": self._broker.address, **PROPERTIES}
+        properties = {
+            "bootstrap.servers": self._broker.address,
+            "compression.type": self.codec,
+            **PROPERTIES,
+        }
         command = [self._topic, str(records), *chain(*properties.items())]
         samples = self._samples()
         with stopwatch.running():

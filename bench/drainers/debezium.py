@@ -36,8 +36,8 @@ LATENCY: Properties = {**COMMON, "poll.interval.ms": 1, "producer.override.linge
 # Beyond this many tables, one topic for all is quicker than one for each.
 MAX_TOPICS = 10
 
-# With 10,000 tables, Debezium takes over two minutes to start. The clock does not run meanwhile.
-START_SECONDS = 1800
+# With 10,000 tables, Debezium is slow to start. The clock does not run meanwhile.
+START_SECONDS = 600
 
 
 def counter(kafka: Kafka, topics: Sequence[str]) -> Callable[[], int]:
@@ -68,7 +68,7 @@ def wait_for_count(connector: debezium.Debezium, count: Callable[[], int], wante
 
 class Debezium(Drainer):
     name = "Debezium"
-    description = "warm JVM, no schemas, lz4"
+    description = "warm JVM, no schemas"
 
     def __init__(self, kafka: Kafka, connect: Connect) -> None:
         self._kafka = kafka
@@ -77,7 +77,7 @@ class Debezium(Drainer):
     def prepare(self, db: Database, tables: list[str]) -> None:
         self._connector = debezium.Debezium.prepare(self._connect, db, tables)
         self._prefix = self._kafka.unused_topic_name()
-        self._properties = dict(THROUGHPUT)
+        self._properties = {**THROUGHPUT, "producer.override.compression.type": self.codec}
         self._topics = [f"{self._prefix}.public.{table}" for table in tables]
         if len(tables) > MAX_TOPICS:
             self._topics = [self._prefix]
