@@ -74,6 +74,7 @@ class Kafka(Server, Broker):
         self._java = ["java", *java_options, "-XX:-UsePerfData", "-cp", classpath("kafka")]
         self._format_options = format_options
         self._admin: AdminClient | None = None
+        self._is_frozen = False
 
     def start(self) -> None:
         """Applies any change to self.properties."""
@@ -104,11 +105,15 @@ class Kafka(Server, Broker):
     def freeze(self) -> None:
         """Connections stay open, but nothing is answered until thaw()."""
         self._signal(signal.SIGSTOP)
+        self._is_frozen = True
 
     def thaw(self) -> None:
-        # A client that asked while the broker was fenced may have forgotten it for good.
+        """A long freeze gets the broker fenced, so this waits until it is in service again."""
         self._admin = None
         self._signal(signal.SIGCONT)
+        if self._is_frozen and self.running:
+            wait_until(self._could_create_topic, what="the broker to be in service")
+        self._is_frozen = False
 
     def close(self) -> None:
         self.kill()
@@ -155,6 +160,13 @@ class Kafka(Server, Broker):
         command = [*self._java, "kafka.admin.ConfigCommand", f"--bootstrap-server={self.address}"]
         change = ["--alter", f"--add-config=producer_byte_rate={bytes_per_second}"]
         programs.run([*command, *change, f"--client={client_id}"])
+
+    def _could_create_topic(self) -> bool:
+        # A client that asked while the broker was fenced may have forgotten it for good.
+        self._admin = None
+        request = NewTopic(self.unused_topic_name(), 1, 1)
+        answers = self.admin.create_topics([request], validate_only=True, request_timeout=2)
+        return answers[request.topic].exception(TIMEOUT) is None
 
     def _wait_for_leaders(self, topic: str) -> None:
         def answers() -> bool:
