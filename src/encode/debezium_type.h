@@ -53,7 +53,4 @@ extern CesDebeziumWriter ces_debezium_date, ces_debezium_time, ces_debezium_zone
 /* Up to this scale, times and timestamps count milliseconds; beyond it, microseconds. */
 #define CES_MILLISECOND_SCALE 3
 
-#define CES_UNIX_EPOCH_DAYS (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
-#define CES_UNIX_EPOCH_USECS (CES_UNIX_EPOCH_DAYS * USECS_PER_DAY)
-
 #endif

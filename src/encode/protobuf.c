@@ -126,7 +126,7 @@ put_instant(char *out, int field, Timestamp instant)
 	int64 microseconds;
 
 	if (TIMESTAMP_NOT_FINITE(instant) ||
-		pg_add_s64_overflow(instant, CES_UNIX_EPOCH_DAYS * USECS_PER_DAY, &microseconds))
+		pg_add_s64_overflow(instant, CES_UNIX_EPOCH_USECS, &microseconds))
 		return NULL;
 	return ces_put_varint_field(out, field, ces_zigzag(microseconds));
 }
@@ -239,8 +239,7 @@ append_transaction(CesBuffer *data, const CesEvent *event)
 	out = ces_put_bytes_field(out, CHANGE_COMMIT_LSN, (CesText){stamp->commit_lsn, CES_LSN_LENGTH});
 	out = ces_put_bytes_field(out, CHANGE_BEGIN_LSN, (CesText){stamp->begin_lsn, CES_LSN_LENGTH});
 	out = ces_put_varint_field(out, CHANGE_COMMIT_TIME,
-							   ces_zigzag(stamp->transaction.commit_time +
-										  CES_UNIX_EPOCH_DAYS * USECS_PER_DAY));
+							   ces_zigzag(stamp->transaction.commit_time + CES_UNIX_EPOCH_USECS));
 	ces_buffer_advance(data, ces_put_varint_field(out, CHANGE_SEQUENCE_NUMBER, event->sequence));
 }
 

@@ -89,7 +89,7 @@ open_attribute(char *out, const char *name, Size length)
 static char *
 put_time(char *out, TimestampTz time)
 {
-	uint64 microseconds = time + CES_UNIX_EPOCH_DAYS * USECS_PER_DAY;
+	uint64 microseconds = time + CES_UNIX_EPOCH_USECS;
 	uint64 seconds = microseconds / USECS_PER_SEC;
 	uint64 nanos = microseconds % USECS_PER_SEC * 1000;
 	Size length = 1 + ces_varint_length(seconds) + 1 + ces_varint_length(nanos);

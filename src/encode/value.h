@@ -14,6 +14,7 @@
 
 /* From the start of 1970 to PostgreSQL's own epoch. */
 #define CES_UNIX_EPOCH_DAYS (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
+#define CES_UNIX_EPOCH_USECS (CES_UNIX_EPOCH_DAYS * USECS_PER_DAY)
 
 typedef struct CesValueWriter CesValueWriter;
 

@@ -151,7 +151,7 @@ static void
 send_batch(CesLane *lane)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	int64 unix_time_ms = (now + CES_UNIX_EPOCH_DAYS * USECS_PER_DAY) / 1000;
+	int64 unix_time_ms = (now + CES_UNIX_EPOCH_USECS) / 1000;
 	Request request = {0};
 	const CesSpooled *record;
 
