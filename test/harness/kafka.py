@@ -33,7 +33,8 @@ _PROPERTIES: Mapping[str, str | int] = {
     "transaction.state.log.replication.factor": 1,
     "group.initial.rebalance.delay.ms": 0,
     "log.cleaner.dedupe.buffer.size": 4 << 20,
-    "log.segment.delete.delay.ms": 0,
+    # The broker looks for deleted topics this often; at 0, a thousand times a second.
+    "log.segment.delete.delay.ms": 100,
     # A killed broker cannot register again until its last session has lapsed.
     "broker.heartbeat.interval.ms": 200,
     "broker.session.timeout.ms": 2000,
