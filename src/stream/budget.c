@@ -116,12 +116,7 @@ wait_once(CesStream *stream, CesGroup *group)
 
 	sleep_until_report(stream, MAX_SLEEP_MS);
 	add_debt(group, start, GetCurrentTimestamp());
-
-	/* Records may be waiting for a probe to count their topic's partitions. */
-	if (group->debt_time >= stream->next_round || (group->producer && group->producer->probe))
-		ces_stream_make_round(stream);
-	else
-		ces_producers_poll();
+	ces_stream_poll(stream, group);
 
 	/* Let the worker's loop have a turn as soon as this transaction is done. */
 	stream->reader->should_yield = true;
@@ -155,7 +150,7 @@ ces_budget_await_less(CesStream *stream, CesGroup *group, Size memory, Timestamp
 		if (timeout_ms == 0)
 			return false;
 		sleep_until_report(stream, Min(timeout_ms, MAX_SLEEP_MS));
-		ces_producers_poll();
+		ces_stream_poll(stream, group);
 	}
 	return true;
 }

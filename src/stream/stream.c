@@ -44,6 +44,19 @@ ces_stream_make_round(CesStream *stream)
 	stream->next_round = TimestampTzPlusMilliseconds(now, ROUND_INTERVAL_MS);
 }
 
+/* Takes in acknowledgements, with a round if one is due or records may be waiting for it. */
+void
+ces_stream_poll(CesStream *stream, const CesGroup *group)
+{
+	CesProbe *probe = group->producer ? group->producer->probe : NULL;
+
+	if (GetCurrentTimestamp() >= stream->next_round || (probe && ces_task_is_done(&probe->task)))
+		ces_stream_make_round(stream);
+	else
+		ces_producers_poll();
+	stream->bytes_since_poll = 0;
+}
+
 bool
 ces_stream_has_records_pending(const CesStream *stream)
 {
@@ -124,14 +137,14 @@ choose_codec(CesStream *stream, CesGroup *group, const CesRecord *record)
 bool
 ces_stream_send(CesStream *stream, CesGroup *group, const CesRecord *record)
 {
+	/* A new topic's records wait for a round to ask for its partitions. */
+	if (unlikely(((CesTopic *) record->target)->gate == NULL))
+		stream->next_round = 0;
+
 	stream->bytes_since_poll += record->key.length + record->value.length;
 	if (stream->bytes_since_poll >= BYTES_PER_POLL)
 	{
-		stream->bytes_since_poll = 0;
-		if (GetCurrentTimestamp() >= stream->next_round)
-			ces_stream_make_round(stream);
-		else
-			ces_producers_poll();
+		ces_stream_poll(stream, group);
 		ces_budget_make_room(group);
 	}
 

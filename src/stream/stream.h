@@ -36,6 +36,7 @@ typedef struct CesStream
 extern CesStream *ces_stream_create(CesStatus *status, CesRole role);
 extern bool ces_stream_send(CesStream *stream, CesGroup *group, const CesRecord *record);
 extern void ces_stream_make_round(CesStream *stream);
+extern void ces_stream_poll(CesStream *stream, const CesGroup *group);
 extern bool ces_stream_has_records_pending(const CesStream *stream);
 
 /* roster.c */
