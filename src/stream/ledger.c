@@ -31,6 +31,8 @@ new_ticket(void)
 	if (ticket != NULL)
 	{
 		spare_tickets = ticket->next;
+		if (spare_tickets != NULL)
+			ces_ticket_prefetch(spare_tickets);
 		return ticket;
 	}
 

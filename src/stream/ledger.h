@@ -50,6 +50,13 @@ extern bool ces_ledger_retire(CesLedger *ledger, CesGroupProgress *progress);
 extern CesPosition ces_ledger_acknowledged(const CesLedger *ledger);
 extern void ces_ledger_void(CesLedger *ledger);
 
+static inline void
+ces_ticket_prefetch(const CesTicket *ticket)
+{
+	__builtin_prefetch(ticket, 1);
+	__builtin_prefetch(&ticket->is_acknowledged, 1);
+}
+
 static inline bool
 ces_ledger_is_empty(const CesLedger *ledger)
 {

@@ -16,6 +16,9 @@
 
 #define EXPLANATION_TIMEOUT_MS 1000
 
+/* A report's tickets have long left the cache, so we fetch several at a time. */
+#define OUTCOMES_AT_ONCE 16
+
 List *ces_producers = NIL;
 
 static CesTuning
@@ -172,38 +175,53 @@ blame(const CesTicket *ticket, rd_kafka_resp_err_t code, const char *topic)
 	ces_health_refused(ces_group_of(ledger, ticket->ledger), &fault, topic, ticket);
 }
 
+/* Returns false if its group has been blamed for a failed record. */
+static bool
+read_outcome(CesProducer *producer, const rd_kafka_message_t *message)
+{
+	CesTicket *ticket = message->_private;
+
+	ces_gate_take_report(ticket, message);
+	if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR)
+	{
+		ces_producer_acknowledge(producer, ticket);
+		producer->acknowledgements++;
+	}
+	else if (!is_consequence(message->err))
+	{
+		blame(ticket, message->err, ticket->gate->name);
+		return false;
+	}
+	return true;
+}
+
 /* Returns false if a group has been blamed for a failed record. */
 static bool
 read_report(CesProducer *producer, rd_kafka_event_t *report)
 {
-	const rd_kafka_message_t *message;
+	const rd_kafka_message_t *messages[OUTCOMES_AT_ONCE];
 	CesLedger *ledger = NULL;
-	bool is_blamed = false;
+	bool is_sound = true;
+	int count;
 
-	while (!is_blamed && (message = rd_kafka_event_message_next(report)) != NULL)
+	while (is_sound && (count = rd_kafka_event_message_array(report, messages, lengthof(messages))))
 	{
-		CesTicket *ticket = message->_private;
+		for (int i = 0; i < count; i++)
+			ces_ticket_prefetch(messages[i]->_private);
 
-		ces_gate_take_report(ticket, message);
-
-		if (ledger != NULL && ticket->ledger != ledger)
-			ces_producer_retire_tickets(ces_group_of(ledger, ledger));
-		ledger = ticket->ledger;
-
-		if (message->err == RD_KAFKA_RESP_ERR_NO_ERROR)
+		for (int i = 0; i < count && is_sound; i++)
 		{
-			ces_producer_acknowledge(producer, ticket);
-			producer->acknowledgements++;
-		}
-		else if (!is_consequence(message->err))
-		{
-			blame(ticket, message->err, ticket->gate->name);
-			is_blamed = true;
+			const CesTicket *ticket = messages[i]->_private;
+
+			if (ledger != NULL && ticket->ledger != ledger)
+				ces_producer_retire_tickets(ces_group_of(ledger, ledger));
+			ledger = ticket->ledger;
+			is_sound = read_outcome(producer, messages[i]);
 		}
 	}
 	if (ledger != NULL)
 		ces_producer_retire_tickets(ces_group_of(ledger, ledger));
-	return !is_blamed;
+	return is_sound;
 }
 
 /* librdkafka says that a gap has stopped it a moment before it reports the record that failed. */
