@@ -54,6 +54,7 @@ struct CesLane
 
 	CesSpool spool;
 	TimestampTz waiting_since; /* when its next batch was begun */
+	bool has_live_records;	   /* waiting, and not of a snapshot */
 	dlist_node link;		   /* in lanes->gathering, if is_gathering() */
 
 	int records_in_flight;
@@ -71,13 +72,6 @@ static inline bool
 is_gathering(const CesLane *lane)
 {
 	return lane->records_in_flight == 0 && lane->spool.waiting_records > 0;
-}
-
-static CesLane *
-first_gathering(CesLanes *lanes)
-{
-	return dlist_is_empty(&lanes->gathering) ? NULL
-											 : dlist_head_element(CesLane, link, &lanes->gathering);
 }
 
 CesLane *
@@ -162,6 +156,7 @@ send_batch(CesLane *lane)
 		ces_spool_take(&lane->spool);
 	}
 	lane->lanes->bytes_in_flight += lane->bytes_in_flight;
+	lane->has_live_records &= lane->spool.waiting_records > 0;
 	lane->waiting_since = lane->lanes->handover_time = now;
 }
 
@@ -178,12 +173,13 @@ is_full(const CesLane *lane)
 static void
 start_gathering(CesLane *lane)
 {
-	const CesLane *first = first_gathering(lane->lanes);
+	dlist_head *gathering = &lane->lanes->gathering;
 
-	if (first != NULL && lane->waiting_since < first->waiting_since)
-		dlist_push_head(&lane->lanes->gathering, &lane->link);
+	if (!dlist_is_empty(gathering) &&
+		lane->waiting_since < dlist_head_element(CesLane, link, gathering)->waiting_since)
+		dlist_push_head(gathering, &lane->link);
 	else
-		dlist_push_tail(&lane->lanes->gathering, &lane->link);
+		dlist_push_tail(gathering, &lane->link);
 }
 
 void
@@ -192,6 +188,7 @@ ces_lane_add(CesLane *lane, const CesSpooled *record)
 	bool is_first = lane->spool.waiting_records == 0;
 
 	ces_spool_add(&lane->spool, lane->lanes->memory, record);
+	lane->has_live_records |= !record->ticket->is_snapshot;
 	if (is_first)
 		lane->waiting_since = GetCurrentTimestamp();
 	if (lane->records_in_flight > 0)
@@ -231,15 +228,18 @@ ces_lane_age(CesLane *lane)
 TimestampTz
 ces_lanes_send(CesLanes *lanes, CesUrgency urgency)
 {
-	int patience_ms = urgency == CES_NO_MORE_TO_COME
-						  ? lanes->batching.linger_ms
-						  : Max(lanes->batching.linger_ms, MAX_GATHERING_MS);
-	CesLane *lane;
+	bool may_gather = urgency == CES_MORE_TO_COME || urgency == CES_SHORT_OF_ROOM;
+	int patience_ms = Max(lanes->batching.linger_ms, may_gather ? MAX_GATHERING_MS : 0);
+	dlist_mutable_iter iterator;
 
-	while ((lane = first_gathering(lanes)) != NULL)
+	dlist_foreach_modify(iterator, &lanes->gathering)
 	{
+		CesLane *lane = dlist_container(CesLane, link, iterator.cur);
 		TimestampTz due = TimestampTzPlusMilliseconds(lane->waiting_since, patience_ms);
 		TimestampTz now = GetCurrentTimestamp();
+
+		if (urgency == CES_SNAPSHOT_TO_COME && !lane->has_live_records)
+			continue;
 
 		/* The second test is for a clock that has been set back. */
 		if (now < due && now >= lane->waiting_since &&

@@ -46,6 +46,7 @@ typedef enum CesUrgency
 {
 	CES_MORE_TO_COME,
 	CES_SHORT_OF_ROOM,
+	CES_SNAPSHOT_TO_COME,
 	CES_NO_MORE_TO_COME
 } CesUrgency;
 

@@ -318,13 +318,13 @@ send_all(CesUrgency urgency, CesProducer **lingering)
 	return due;
 }
 
-/* For when the worker turns to something that its records should not wait for. */
+/* For when the worker turns to a snapshot, which live changes should not wait for. */
 void
-ces_producers_send_gathered(void)
+ces_producers_send_live(void)
 {
 	CesProducer *lingering;
 
-	send_all(CES_NO_MORE_TO_COME, &lingering);
+	send_all(CES_SNAPSHOT_TO_COME, &lingering);
 }
 
 /*

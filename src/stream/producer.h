@@ -47,7 +47,7 @@ extern void ces_producer_acknowledge(CesProducer *producer, CesTicket *ticket);
 extern void ces_producer_retire_tickets(CesGroup *group);
 extern bool ces_producer_send(CesGroup *group, const CesRecord *record, int partition);
 extern void ces_producers_poll(void);
-extern void ces_producers_send_gathered(void);
+extern void ces_producers_send_live(void);
 extern long ces_producers_prepare_to_wait(CesUrgency urgency, long timeout_ms);
 
 #endif

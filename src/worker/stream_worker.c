@@ -281,7 +281,7 @@ run_main(CesWorker *worker)
 		ces_backfill_settle(backfill);
 		if (ces_backfill_can_send(backfill))
 		{
-			ces_producers_send_gathered();
+			ces_producers_send_live();
 			ces_worker_begin_transaction();
 			ces_backfill_send(backfill);
 			ces_worker_commit_transaction();
