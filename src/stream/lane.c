@@ -26,10 +26,11 @@
 #define WORTHWHILE_RECORDS 800
 
 /* How long a batch that is not full may wait for more while the worker is busy. */
-#define MAX_GATHERING_MS 50
+#define MAX_GATHERING_MS 200
 
-/* With less than this on its way, the broker may run out of work. */
-#define ENOUGH_BYTES_IN_FLIGHT (8 * 1024 * 1024)
+/* To have work, a broker needs this much on its way, and more for its distance. */
+#define MIN_BYTES_IN_FLIGHT (3 * 1024 * 1024)
+#define BYTES_IN_FLIGHT_PER_US 400
 
 /* More than Kafka's framing and our header take. */
 #define FRAMING_PER_RECORD 96
@@ -59,6 +60,7 @@ struct CesLane
 
 	int records_in_flight;
 	Size bytes_in_flight;
+	TimestampTz send_time;
 };
 
 /* A batch is one request to the broker, or a few if its records are large. */
@@ -157,7 +159,7 @@ send_batch(CesLane *lane)
 	}
 	lane->lanes->bytes_in_flight += lane->bytes_in_flight;
 	lane->has_live_records &= lane->spool.waiting_records > 0;
-	lane->waiting_since = lane->lanes->handover_time = now;
+	lane->waiting_since = lane->send_time = lane->lanes->handover_time = now;
 }
 
 static inline bool
@@ -199,6 +201,13 @@ ces_lane_add(CesLane *lane, const CesSpooled *record)
 		send_batch(lane);
 }
 
+static void
+note_trip(CesLanes *lanes, int64 trip_us)
+{
+	if (trip_us > 0 && (lanes->shortest_trip_us == 0 || trip_us < lanes->shortest_trip_us))
+		lanes->shortest_trip_us = trip_us;
+}
+
 /* The broker has stored one of the lane's records. */
 void
 ces_lane_acknowledge(CesLane *lane)
@@ -207,6 +216,7 @@ ces_lane_acknowledge(CesLane *lane)
 		return;
 
 	lane->standing = KNOWN;
+	note_trip(lane->lanes, GetCurrentTimestamp() - lane->send_time);
 	lane->lanes->bytes_in_flight -= lane->bytes_in_flight;
 	lane->bytes_in_flight = 0;
 	ces_spool_free_taken(&lane->spool);
@@ -222,6 +232,14 @@ void
 ces_lane_age(CesLane *lane)
 {
 	lane->standing = lane->standing == KNOWN ? KNOWN_EARLIER : STRANGER;
+}
+
+/* Sending more would only make batches smaller, and a broker's work is mostly per request. */
+static bool
+keeps_brokers_busy(const CesLanes *lanes)
+{
+	return lanes->bytes_in_flight >=
+		   MIN_BYTES_IN_FLIGHT + (uint64) lanes->shortest_trip_us * BYTES_IN_FLIGHT_PER_US;
 }
 
 /* Sends the batches that should wait no longer.  Returns when to call again, or DT_NOEND. */
@@ -243,7 +261,7 @@ ces_lanes_send(CesLanes *lanes, CesUrgency urgency)
 
 		/* The second test is for a clock that has been set back. */
 		if (now < due && now >= lane->waiting_since &&
-			(urgency != CES_SHORT_OF_ROOM || lanes->bytes_in_flight >= ENOUGH_BYTES_IN_FLIGHT))
+			(urgency != CES_SHORT_OF_ROOM || keeps_brokers_busy(lanes)))
 			return due;
 		send_batch(lane);
 	}

@@ -39,6 +39,7 @@ typedef struct CesLanes
 	/* Private to lane.c. */
 	dlist_head gathering; /* the lanes that could send, about in the order of their first records */
 	Size bytes_in_flight;
+	int64 shortest_trip_us; /* from a handover to its acknowledgement; 0 until there is one */
 } CesLanes;
 
 /* Why a batch that is not full might go. */
