@@ -18,6 +18,8 @@
 #include "decode/relations.h"
 #include "decode/table.h"
 
+#define BLOCK_BYTES 1024
+
 typedef struct RelationCache
 {
 	MemoryContext memory;
@@ -156,7 +158,9 @@ prepare_entry(CesRelation *entry, CesSink *sink, Relation relation)
 	for (int i = 1; i < list_length(lineage); i++)
 		ces_relations_watch_table(list_nth_oid(lineage, i));
 
-	entry->memory = AllocSetContextCreate(cache->memory, "ces relation", ALLOCSET_SMALL_SIZES);
+	/* Blocks that doubled would stand half empty, and there may be very many tables. */
+	entry->memory =
+		AllocSetContextCreate(cache->memory, "ces relation", 0, BLOCK_BYTES, BLOCK_BYTES);
 	previous = MemoryContextSwitchTo(entry->memory);
 	entry->prepared = sink->prepare(sink, relation, lineage);
 	MemoryContextSwitchTo(previous);

@@ -30,6 +30,17 @@ source_of(Form_pg_attribute attribute, Relation leaf)
 	return get_attnum(RelationGetRelid(leaf), NameStr(attribute->attname)) - 1;
 }
 
+/* The server's result may stand in a buffer of a kilobyte, and ours is kept for long. */
+static char *
+type_name_of(Form_pg_attribute attribute)
+{
+	char *buffer = format_type_with_typemod(attribute->atttypid, attribute->atttypmod);
+	char *name = pstrdup(buffer);
+
+	pfree(buffer);
+	return name;
+}
+
 static void
 describe_columns(CesTable *table, TupleDesc descriptor, Relation leaf)
 {
@@ -50,7 +61,7 @@ describe_columns(CesTable *table, TupleDesc descriptor, Relation leaf)
 			continue;
 
 		column->name = pstrdup(NameStr(attribute->attname));
-		column->type_name = format_type_with_typemod(attribute->atttypid, attribute->atttypmod);
+		column->type_name = type_name_of(attribute);
 		column->number = attribute->attnum;
 		column->index = index;
 		column->source = source_of(attribute, leaf);
@@ -77,10 +88,11 @@ add_key_column(CesTable *table, AttrNumber number)
 	}
 }
 
+/* The caller releases it. */
 static HeapTuple
 look_up_index(Oid index)
 {
-	HeapTuple tuple = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(index));
+	HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
 
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for index %u", index);
@@ -98,10 +110,13 @@ ces_key_index(Relation relation)
 
 	foreach(cell, RelationGetIndexList(relation))
 	{
-		Form_pg_index index = (Form_pg_index) GETSTRUCT(look_up_index(lfirst_oid(cell)));
+		HeapTuple row = look_up_index(lfirst_oid(cell));
+		Form_pg_index index = (Form_pg_index) GETSTRUCT(row);
+		bool is_key = index->indisprimary && index->indimmediate;
 
-		if (index->indisprimary && index->indimmediate)
-			return index->indexrelid;
+		ReleaseSysCache(row);
+		if (is_key)
+			return lfirst_oid(cell);
 	}
 	return InvalidOid;
 }
@@ -110,14 +125,17 @@ static void
 describe_key(CesTable *table, Relation relation)
 {
 	Oid index_id = ces_key_index(relation);
+	HeapTuple row;
 	Form_pg_index index;
 
 	if (!OidIsValid(index_id))
 		return;
-	index = (Form_pg_index) GETSTRUCT(look_up_index(index_id));
+	row = look_up_index(index_id);
+	index = (Form_pg_index) GETSTRUCT(row);
 	table->key = palloc(index->indnkeyatts * sizeof(int));
 	for (int i = 0; i < index->indnkeyatts; i++)
 		add_key_column(table, index->indkey.values[i]);
+	ReleaseSysCache(row);
 }
 
 /* Describes table "relid" for the rows stored in "leaf": itself, or one of its partitions. */
