@@ -42,3 +42,17 @@ def test_sdk_parses_every_event(db, stream):
     assert operations == ["INS", "INS", "UPD", "UPD", "DEL", "DEL"]
     rows = [json.loads(json.loads(event.get_data())["eventrow"]["current"]) for event in events]
     assert [row.get("v") for row in rows] == [text, text, text * 2, text * 2, None, None]
+
+
+def test_ids_count_up_within_a_transaction_and_share_nothing_between(db, stream):
+    """Random ones would take a fifth of a compressed batch."""
+    db.execute("CREATE TABLE t (id serial PRIMARY KEY)")
+    groups = stream("t"), stream("t")
+    for _ in range(3):
+        db.execute("INSERT INTO t SELECT FROM generate_series(1, 100)")
+
+    ids = [uuid.UUID(event.envelope["id"]) for group in groups for event in group.events()]
+    assert {(each.version, each.variant) for each in ids} == {(4, uuid.RFC_4122)}
+    firsts = [each.int for each in ids[::100]]
+    assert [each.int for each in ids] == [first + n for first in firsts for n in range(100)]
+    assert len({first >> 96 for first in firsts}) == 6

@@ -86,8 +86,10 @@ ces_message_type(const CesMessage *message)
 static inline char *
 ces_put_segment_id(char *out, const CesSegment *segment)
 {
+	bool is_whole = segment->offset == 0 && segment->is_last;
+
 	return ces_put_event_id(out, segment->origin, segment->message->sequence, segment->offset,
-							segment->length);
+							is_whole ? 0 : segment->length);
 }
 
 #endif

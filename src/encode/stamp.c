@@ -59,34 +59,6 @@ ces_stamp_set(CesStamp *stamp, const CesTransaction *transaction)
 	ces_put_lsn(stamp->begin_lsn, transaction->epoch, transaction->begin_lsn);
 }
 
-void
-ces_origin_init(CesOrigin *origin, const pg_uuid_t *id)
-{
-	origin->id = *id;
-	*ces_put_uuid(origin->logical_id_prefix, id) = ':';
-}
-
-void
-ces_origin_set_stamp(CesOrigin *origin, const CesStamp *stamp)
-{
-	char *out = origin->logical_id_prefix + CES_UUID_LENGTH + 1;
-
-	origin->stamp = stamp;
-	out = put_upper_hex(out, stamp->transaction.epoch, 4);
-	out = put_upper_hex(out, stamp->transaction.commit_lsn >> 32, 8);
-	*put_upper_hex(out, stamp->transaction.commit_lsn, 8) = ':';
-}
-
-char *
-ces_put_logical_id(char *out, const CesOrigin *origin, int64 sequence)
-{
-	out = ces_put(out, origin->logical_id_prefix, sizeof(origin->logical_id_prefix));
-	memset(out, '0', CES_SEQUENCE_DIGITS);
-	for (int i = CES_SEQUENCE_DIGITS - 1; sequence > 0; i--, sequence /= 10)
-		out[i] = '0' + sequence % 10;
-	return out + CES_SEQUENCE_DIGITS;
-}
-
 /* Every bit of the result depends on every bit of the input. */
 static inline uint64
 scramble(uint64 bits)
@@ -107,21 +79,54 @@ absorb(uint64 state[2], uint64 first, uint64 second)
 	state[0] += scramble(state[1]);
 }
 
-/* The id of the segment that holds these bytes of an event's data. */
+void
+ces_origin_init(CesOrigin *origin, const pg_uuid_t *id)
+{
+	origin->id = *id;
+	*ces_put_uuid(origin->logical_id_prefix, id) = ':';
+}
+
+void
+ces_origin_set_stamp(CesOrigin *origin, const CesStamp *stamp)
+{
+	char *out = origin->logical_id_prefix + CES_UUID_LENGTH + 1;
+
+	origin->stamp = stamp;
+	out = put_upper_hex(out, stamp->transaction.epoch, 4);
+	out = put_upper_hex(out, stamp->transaction.commit_lsn >> 32, 8);
+	*put_upper_hex(out, stamp->transaction.commit_lsn, 8) = ':';
+
+	/* The byte order is fixed, so that ids do not depend on the machine. */
+	memcpy(origin->digest, origin->id.data, UUID_LEN);
+	origin->digest[0] = pg_ntoh64(origin->digest[0]);
+	origin->digest[1] = pg_ntoh64(origin->digest[1]);
+	absorb(origin->digest, stamp->transaction.commit_lsn, stamp->transaction.epoch);
+}
+
+char *
+ces_put_logical_id(char *out, const CesOrigin *origin, int64 sequence)
+{
+	out = ces_put(out, origin->logical_id_prefix, sizeof(origin->logical_id_prefix));
+	memset(out, '0', CES_SEQUENCE_DIGITS);
+	for (int i = CES_SEQUENCE_DIGITS - 1; sequence > 0; i--, sequence /= 10)
+		out[i] = '0' + sequence % 10;
+	return out + CES_SEQUENCE_DIGITS;
+}
+
+/*
+ * The id of the segment that holds these bytes of an event's data; both are 0 for all of it.
+ *
+ * Within a transaction ids count up, as random ones would be a fifth of a compressed batch.
+ */
 char *
 ces_put_event_id(char *out, const CesOrigin *origin, int64 sequence, Size offset, Size length)
 {
-	const CesTransaction *transaction = &origin->stamp->transaction;
-	uint64 state[2];
+	uint64 state[2] = {origin->digest[0], origin->digest[1]};
 
-	/* The byte order is fixed, so that ids do not depend on the machine. */
-	memcpy(state, origin->id.data, UUID_LEN);
-	state[0] = pg_ntoh64(state[0]);
-	state[1] = pg_ntoh64(state[1]);
-	absorb(state, transaction->commit_lsn, (uint64) transaction->epoch << 48 | sequence);
-	absorb(state, offset, length);
+	if (length > 0)
+		absorb(state, offset, length);
 
 	/* Version 4, like SQL Server's, for consumers that check. */
 	return ces_put_uuid_halves(out, (state[0] & ~UINT64CONST(0xF000)) | 0x4000,
-							   (state[1] & PG_UINT64_MAX >> 2) | UINT64CONST(1) << 63);
+							   ((state[1] + sequence) & PG_UINT64_MAX >> 2) | UINT64CONST(1) << 63);
 }

@@ -27,6 +27,7 @@ typedef struct CesOrigin
 {
 	const CesStamp *stamp;
 	pg_uuid_t id;
+	uint64 digest[2]; /* of the id and the commit */
 	char logical_id_prefix[CES_LOGICAL_ID_LENGTH - CES_SEQUENCE_DIGITS];
 } CesOrigin;
 
