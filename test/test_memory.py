@@ -1,4 +1,6 @@
-"""The worker's memory is bounded, however large the transaction."""
+"""The worker's memory is bounded, however large the transaction, and small for each table."""
+
+import re
 
 import pytest
 
@@ -49,3 +51,20 @@ def test_one_huge_transaction(new_cluster, mock, rows, broker):
     print(f"peak private memory: {peak / MB:.0f} MB")
     assert peak < decoding + ALLOWANCE
     assert mock.count(stream.topic) >= rows
+
+
+def test_a_table_takes_a_few_kilobytes(db, stream):
+    db.execute("""CREATE TABLE t (id bigint PRIMARY KEY, a int, b varchar(20), c numeric(12, 2),
+                                  d timestamptz, e boolean, f uuid, g text)""")
+    group = stream("t")
+    since = db.cluster.log_position()
+    db.execute("INSERT INTO t VALUES (1)")
+
+    def logged_size():
+        # Any other transaction may make the worker forget the table.
+        db.execute("UPDATE t SET a = 1")
+        group.wait_for_delivery()
+        db.execute("SELECT pg_log_backend_memory_contexts(%s)", group.worker_pid())
+        return re.search(r"ces relation: (\d+) total", db.cluster.log(since))
+
+    assert int(wait_until(logged_size, what="the table's memory context")[1]) < 7000
