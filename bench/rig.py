@@ -22,6 +22,8 @@ SETTINGS = {
     "max_locks_per_transaction": "256",
 }
 
+KAFKA_JAVA_OPTIONS = ["-Xms1g", "-Xmx1g"]
+
 # Kafka Connect's usual heap, with the collector that gives the most throughput.
 CONNECT_JAVA_OPTIONS = ["-Xms256m", "-Xmx2g", "-XX:+UseParallelGC"]
 
@@ -53,7 +55,7 @@ class Rig:
     def kafka(self) -> Kafka:
         # Debezium cannot split a large value.
         properties = {"message.max.bytes": 32 << 20}
-        return self.servers.enter_context(Kafka(properties, java_options=["-Xms1g", "-Xmx1g"]))
+        return self.servers.enter_context(Kafka(properties, java_options=KAFKA_JAVA_OPTIONS))
 
     @cached_property
     def connect(self) -> Connect:

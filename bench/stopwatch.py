@@ -4,7 +4,7 @@ import os
 import resource
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -79,3 +79,13 @@ class Stopwatch:
             with suppress(ProcessLookupError):
                 memory = sum(map(processes.private_memory, self._watched))
                 self.peak_memory = max(self.peak_memory, memory)
+
+
+def timed(work: Callable[[], object], *watched: int) -> Stopwatch:
+    """The peak memory is that of the watched processes."""
+    stopwatch = Stopwatch()
+    for pid in watched:
+        stopwatch.watch(pid)
+    with stopwatch.running():
+        work()
+    return stopwatch

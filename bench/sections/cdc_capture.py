@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from statistics import median
 
-from harness import Database, wait_until
+from harness import Database
 from harness.capture import Capture
 
+from .. import change_table
 from ..report import Ratio
 from ..rig import Rig
-from ..shapes import HEADLINE, Shape, bulk
-from ..stopwatch import Stopwatch
+from ..shapes import HEADLINE, Shape
+from ..stopwatch import Stopwatch, timed
 
 # What people write in the place of CDC: a typed audit table, with one index as a change table has.
 AUDIT = """
@@ -41,13 +42,6 @@ def run(rig: Rig) -> None:
                 _writer_cost(rig, shape)
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    stopwatch = Stopwatch()
-    with stopwatch.running():
-        work()
-    return stopwatch.seconds
-
-
 def _drain_and_clean(rig: Rig) -> None:
     runs = []
     for _ in range(rig.runs):
@@ -69,42 +63,16 @@ def _drain_and_clean(rig: Rig) -> None:
 
 
 def _rates(db: Database, scale: float) -> tuple[float, float, float]:
-    db.execute("CREATE EXTENSION ces")
-    (table,) = bulk.create(db, scale)
-    capture = Capture.create(db, table)
-    capture.scan()
-    db.call("sys.sp_cdc_stop_job")
-    rows = bulk.write(db, scale)
-
-    capturing = _seconds(capture.scan)
-    stored = db.value(f"SELECT count(*) FROM {capture.table}")
-    if stored != rows:
-        raise SystemExit(f"captured {stored:,} of {rows:,} changes")
-
+    capture, rows, capturing = change_table.fill(db, scale)
     db.execute(f"CREATE TABLE twin (LIKE {capture.table} INCLUDING INDEXES)")
-    inserting = _seconds(lambda: db.execute(f"INSERT INTO twin TABLE {capture.table}"))
-    cleaning = _clean(capture)
-    return rows / capturing / 1000, rows / inserting / 1000, rows / cleaning / 1000
-
-
-def _clean(capture: Capture) -> float:
-    """Ages all the changes but one past their retention, and times the job."""
-    db = capture.db
-    aged = capture.scan()
-    db.execute("DELETE FROM orders WHERE id = 1")
-    capture.scan()
-    expire = "UPDATE cdc.lsn_time_mapping SET tran_end_time = tran_end_time - interval '1 year'"
-    db.execute(f"{expire} WHERE start_lsn <= %s", aged)
-
-    def clean() -> None:
-        db.call("sys.sp_cdc_start_job", "cleanup")
-        is_done = "SELECT count(*) = 1 FROM cdc.lsn_time_mapping"
-        wait_until(lambda: db.value(is_done), 600, "cleanup")
-
-    seconds = _seconds(clean)
-    if db.value(f"SELECT count(*) FROM {capture.table}") != 1:
-        raise SystemExit("cleanup left expired changes")
-    return seconds
+    inserting = timed(lambda: db.execute(f"INSERT INTO twin TABLE {capture.table}"))
+    cleaning = change_table.clean(capture)
+    thousands = rows / 1000
+    return (
+        thousands / capturing.seconds,
+        thousands / inserting.seconds,
+        thousands / cleaning.seconds,
+    )
 
 
 def _untracked(db: Database, table: str) -> None:

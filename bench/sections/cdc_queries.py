@@ -109,11 +109,13 @@ def _polls(rig: Rig, capture: Capture) -> None:
     db = capture.db
     insert(db, "orders", bulk.VALUES, 1, 10)
     rig.report.table("A poll for 10 changes")
+    # These sizes are a thousand times apart as it is.
+    scale = min(rig.scale, 1)
     stored, costs = 0, []
     for wanted in STORED_ROWS:
         last = _literal(capture.scan())
-        _pad(capture, stored, scaled(wanted, rig.scale))
-        stored = scaled(wanted, rig.scale)
+        _pad(capture, stored, scaled(wanted, scale))
+        stored = scaled(wanted, scale)
         insert(db, "orders", bulk.VALUES, 1, 10, after=wanted)
         capture.scan()
 

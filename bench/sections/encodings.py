@@ -23,7 +23,7 @@ def run(rig: Rig) -> None:
 
 def _compare(rig: Rig, shape: Shape, broker: Broker, broker_name: str) -> None:
     kafka = broker if isinstance(broker, Kafka) else None
-    results = {name: Result(Ces(broker, encoding=name)) for name in ("JSON", *TARGETS)}
+    results = {name: Result(Ces(broker, encoding=name)) for name in ("JSON", *TARGETS, "Debezium")}
     if shape is bulk.SHAPE:
         results["JSON with a row filter"] = Result(Filtered(broker))
 
