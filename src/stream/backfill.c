@@ -20,7 +20,7 @@
 #include "stream/pass.h"
 
 /* Live changes wait for at most about this long, and behind at most this much. */
-#define TURN_MS 20
+#define TURN_MS 50
 #define MAX_QUEUED_BYTES (12 * 1024 * 1024)
 
 /* Each turn costs a transaction, so one is not begun for just a few rows. */
