@@ -26,6 +26,9 @@
 
 #define BLOCKS_PER_STEP 8
 
+/* Taking a buffer's lock waits for all earlier stores, so we do not take one after each event. */
+#define ROWS_PER_FETCH 16
+
 typedef struct LeafScan
 {
 	CesChunk *chunk;
@@ -145,28 +148,48 @@ make_scan_keys(ScanKey keys, int count, Relation index, const Datum *after)
 	}
 }
 
+/* Fills "rows" with copies.  Returns how many; fewer than it holds only at the range's end. */
+static int
+fetch_rows(SysScanDesc range, HeapTuple rows[ROWS_PER_FETCH])
+{
+	HeapTuple row;
+	int count = 0;
+
+	while (count < ROWS_PER_FETCH && (row = systable_getnext_ordered(range, ForwardScanDirection)))
+		rows[count++] = heap_copytuple(row);
+	return count;
+}
+
 /* Returns false if the chunk filled up first. */
 static bool
 read_key_range(LeafScan *scan, Relation index, const KeyShape *shape, int count, const Datum *after)
 {
 	ScanKeyData keys[INDEX_MAX_KEYS];
 	SysScanDesc range;
-	HeapTuple tuple;
+	HeapTuple rows[ROWS_PER_FETCH];
+	int row_count;
+	bool is_full = false;
 
 	make_scan_keys(keys, count, index, after);
 	range = systable_beginscan_ordered(scan->leaf, index, scan->chunk->view, count, keys);
-	while ((tuple = systable_getnext_ordered(range, ForwardScanDirection)) != NULL)
+	do
 	{
-		send_tuple(scan, tuple);
-		if (scan->chunk->is_full(scan->chunk))
+		row_count = fetch_rows(range, rows);
+		for (int i = 0; i < row_count; i++)
 		{
-			scan->cursor->after =
-				save_key(scan, shape, IndexRelationGetNumberOfKeyAttributes(index));
-			break;
+			if (!is_full)
+			{
+				send_tuple(scan, rows[i]);
+				is_full = scan->chunk->is_full(scan->chunk);
+				if (is_full)
+					scan->cursor->after =
+						save_key(scan, shape, IndexRelationGetNumberOfKeyAttributes(index));
+			}
+			heap_freetuple(rows[i]);
 		}
-	}
+	} while (row_count == ROWS_PER_FETCH && !is_full);
 	systable_endscan_ordered(range);
-	return tuple == NULL;
+	return !is_full;
 }
 
 static bool
