@@ -97,7 +97,7 @@ sleep_until_report(CesStream *stream, long timeout_ms)
 	ces_status_set_waiting(&stream->status->processes[stream->role], "destination");
 	timeout_ms = ces_producers_prepare_to_wait(CES_SHORT_OF_ROOM, timeout_ms);
 	WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-					  ces_wakeup_read_fd(), timeout_ms, wait_event);
+					  ces_wakeup_fd(), timeout_ms, wait_event);
 	ResetLatch(MyLatch);
 	ces_wakeup_clear();
 	CHECK_FOR_INTERRUPTS();

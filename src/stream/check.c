@@ -104,7 +104,7 @@ wait_for_news(Check *check)
 	long remaining_ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), check->deadline);
 
 	WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-					  ces_wakeup_read_fd(), Min(remaining_ms, MAX_SLEEP_MS),
+					  ces_wakeup_fd(), Min(remaining_ms, MAX_SLEEP_MS),
 					  ces_wait_event("CesDestination"));
 	ResetLatch(MyLatch);
 	ces_wakeup_clear();

@@ -92,7 +92,7 @@ configure(rd_kafka_conf_t *conf, const CesConnection *connection, CesTuning tuni
 bool
 ces_client_open(CesClient *client, const CesConnection *connection, CesTuning tuning)
 {
-	int wakeup_fd = ces_wakeup_write_fd();
+	int wakeup_fd = ces_wakeup_fd();
 	CesFault *fault = &client->fatal_fault;
 	rd_kafka_conf_t *conf;
 
@@ -119,7 +119,7 @@ ces_client_open(CesClient *client, const CesConnection *connection, CesTuning tu
 	pg_atomic_init_u32(&client->share->users, 0);
 	rd_kafka_set_log_queue(client->handle, NULL);
 	client->events = rd_kafka_queue_get_main(client->handle);
-	rd_kafka_queue_io_event_enable(client->events, wakeup_fd, "", 1);
+	rd_kafka_queue_io_event_enable(client->events, wakeup_fd, &(uint64){1}, sizeof(uint64));
 
 	if (connection->token_source.resource != NULL)
 	{

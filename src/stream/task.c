@@ -4,12 +4,13 @@
  *
  * Nothing ever waits for such a thread, since a name lookup can hang for minutes.  Whichever side
  * is last to finish with a task frees it.  Threads, ours and librdkafka's, wake the process
- * through one pipe.
+ * through one eventfd.  A pipe would tell the scheduler that the waker is about to sleep, and have
+ * us put on the core of a thread that is not.
  */
 #include "postgres.h"
 
-#include <fcntl.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "storage/fd.h"
@@ -24,7 +25,7 @@ enum
 	TASK_ABANDONED
 };
 
-static int wakeup_pipe[2] = {-1, -1};
+static int wakeup_fd = -1;
 static int exit_code;
 
 static void
@@ -51,42 +52,29 @@ forestall_exit_handlers(int code, Datum unused)
 void
 ces_threads_prepare(void)
 {
-	if (wakeup_pipe[0] >= 0)
+	if (wakeup_fd >= 0)
 		return;
 
-	if (pipe(wakeup_pipe) != 0)
-		ereport(ERROR, (errcode_for_file_access(), errmsg("could not create pipe: %m")));
-	for (int i = 0; i < 2; i++)
-	{
-		ReserveExternalFD();
-		if (!pg_set_noblock(wakeup_pipe[i]) || fcntl(wakeup_pipe[i], F_SETFD, FD_CLOEXEC) != 0)
-			ereport(FATAL, (errcode_for_file_access(), errmsg("could not set up pipe: %m")));
-	}
+	if ((wakeup_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+		ereport(ERROR, (errcode_for_file_access(), errmsg("could not create eventfd: %m")));
+	ReserveExternalFD();
 	on_proc_exit(forestall_exit_handlers, 0);
 }
 
 int
-ces_wakeup_read_fd(void)
+ces_wakeup_fd(void)
 {
 	ces_threads_prepare();
-	return wakeup_pipe[0];
-}
-
-int
-ces_wakeup_write_fd(void)
-{
-	ces_threads_prepare();
-	return wakeup_pipe[1];
+	return wakeup_fd;
 }
 
 /* Call this after waking and before looking for work, or a wake-up may be lost. */
 void
 ces_wakeup_clear(void)
 {
-	char bytes[256];
+	eventfd_t unused;
 
-	while (read(wakeup_pipe[0], bytes, sizeof(bytes)) == sizeof(bytes))
-		continue;
+	eventfd_read(wakeup_fd, &unused);
 }
 
 /* Zeroed memory that a thread may free(). */
@@ -109,10 +97,7 @@ run_thread(void *argument)
 	if (pg_atomic_exchange_u32(&task->state, TASK_DONE) == TASK_ABANDONED)
 		task->release(task);
 	else
-	{
-		/* A full pipe wakes the process just as well. */
-		ssize_t written pg_attribute_unused() = write(wakeup_pipe[1], "", 1);
-	}
+		eventfd_write(wakeup_fd, 1);
 	return NULL;
 }
 

@@ -29,8 +29,7 @@ extern void ces_task_release(CesTask *task);
 
 extern void *ces_task_alloc(Size size);
 extern void ces_threads_prepare(void);
-extern int ces_wakeup_read_fd(void);
-extern int ces_wakeup_write_fd(void);
+extern int ces_wakeup_fd(void); /* an eventfd */
 extern void ces_wakeup_clear(void);
 
 #endif

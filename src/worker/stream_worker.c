@@ -254,7 +254,7 @@ create_stream(CesWorker *worker)
 	CesStream *stream = ces_stream_create(worker->status, worker->role);
 
 	ces_replay_init(&replay, stream);
-	ces_worker_watch_fd(worker, ces_wakeup_read_fd());
+	ces_worker_watch_fd(worker, ces_wakeup_fd());
 	return stream;
 }
 
