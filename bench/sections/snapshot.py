@@ -17,6 +17,9 @@ from ..warm_up import warm_up
 
 LIVE_RATE = 100
 
+# Untimed: a snapshot takes both JVMs through code that a drain has not had compiled.
+WARM_UP_ROUNDS = 1
+
 
 def _create_topic(rig: Rig, prefix: str, table: str) -> str:
     topic = f"{prefix}.public.{table}"
@@ -76,12 +79,13 @@ def run(rig: Rig) -> None:
         peers, runs, alike = [], [], []
         with rig.workers_enabled():
             # In turns, so that a slow spell of the machine's falls on all alike.
-            for _ in range(rig.runs):
+            for _ in range(WARM_UP_ROUNDS + rig.runs):
                 if rig.wants("Debezium"):
                     peers.append(_with_debezium(rig, db, table, rows))
                 runs.append(_with_ces(rig, db, table, rows, "JSON"))
                 alike.append(_with_ces(rig, db, table, rows, "Debezium"))
 
+    peers, runs, alike = peers[WARM_UP_ROUNDS:], runs[WARM_UP_ROUNDS:], alike[WARM_UP_ROUNDS:]
     peer = statistics.median(peers) if peers else None
     ces = statistics.median(rate for rate, _ in runs)
     rig.report.figure("ces", ces / 1000, "k rows/s")
