@@ -16,7 +16,7 @@
  * librdkafka's own lingering, which only keeps it from setting off with the first half of a batch
  * that we are handing over.  lane.c sees to the linger.ms that users set.
  */
-#define CES_HANDOVER_US 400
+#define CES_HANDOVER_US 300
 
 /* Our own faults, well below librdkafka's codes. */
 #define CES_FAULT_SETTINGS ((rd_kafka_resp_err_t) -1001)

@@ -344,7 +344,8 @@ ces_producers_prepare_to_wait(CesUrgency urgency, long timeout_ms)
 
 	/* With more to send, we must see acknowledgements sooner than hurrying would let us. */
 	if (urgency == CES_SHORT_OF_ROOM)
-		pg_usleep(CES_HANDOVER_US);
+		pg_usleep(CES_HANDOVER_US -
+				  Max(GetCurrentTimestamp() - lingering->gates.lanes.handover_time, 0));
 	else
 	{
 		/* By the end of this, the other producers have stopped lingering too. */
