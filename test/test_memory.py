@@ -1,6 +1,7 @@
 """The worker's memory is bounded, however large the transaction, and small for each table."""
 
 import re
+from statistics import mean
 
 import pytest
 
@@ -54,17 +55,21 @@ def test_one_huge_transaction(new_cluster, mock, rows, broker):
 
 
 def test_a_table_takes_a_few_kilobytes(db, stream):
-    db.execute("""CREATE TABLE t (id bigint PRIMARY KEY, a int, b varchar(20), c numeric(12, 2),
-                                  d timestamptz, e boolean, f uuid, g text)""")
-    group = stream("t")
+    """On average: the first one also holds what is left from loading the catalog caches."""
+    columns = """id bigserial PRIMARY KEY, a int, b varchar(20), c numeric(12, 2), d timestamptz,
+                 e boolean, f uuid, g text"""
+    tables = [f"t{number}" for number in range(20)]
+    for table in tables:
+        db.execute(f"CREATE TABLE {table} ({columns})")
+    group = stream(*tables)
     since = db.cluster.log_position()
-    db.execute("INSERT INTO t VALUES (1)")
 
-    def logged_size():
-        # Any other transaction may make the worker forget the table.
-        db.execute("UPDATE t SET a = 1")
+    def logged_sizes():
+        # Any other transaction may make the worker forget the tables.
+        db.execute(";".join(f"INSERT INTO {table} DEFAULT VALUES" for table in tables))
         group.wait_for_delivery()
         db.execute("SELECT pg_log_backend_memory_contexts(%s)", group.worker_pid())
-        return re.search(r"ces relation: (\d+) total", db.cluster.log(since))
+        sizes = re.findall(r"ces relation: (\d+) total", db.cluster.log(since))
+        return len(sizes) >= len(tables) and [int(size) for size in sizes]
 
-    assert int(wait_until(logged_size, what="the table's memory context")[1]) < 7000
+    assert mean(wait_until(logged_sizes, what="the tables' memory contexts")) < 7000
