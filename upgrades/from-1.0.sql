@@ -109,3 +109,7 @@ ALTER TABLE ces.set_aside_request
 CREATE CAST (character AS ces.flag) WITH INOUT AS IMPLICIT;
 CREATE CAST (varchar AS ces.flag) WITH INOUT AS IMPLICIT;
 CREATE CAST (text AS ces.flag) WITH INOUT AS IMPLICIT;
+
+ALTER TABLE ces.group_member ADD replica_identity text;
+COMMENT ON COLUMN ces.group_member.replica_identity IS 'full or key; NULL means full';
+ALTER TABLE ces.tracker ADD needs_full_identity boolean NOT NULL DEFAULT true;

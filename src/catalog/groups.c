@@ -102,8 +102,10 @@ ces_members_load(Oid relid)
 	while (ces_config_next(&scan))
 	{
 		CesMember *member = palloc0(sizeof(CesMember));
+		const char *identity = ces_config_text(&scan, "replica_identity");
 
 		member->relid = relid;
+		member->has_key_identity = identity != NULL && strcmp(identity, "key") == 0;
 		member->group_id = *DatumGetUUIDP(ces_config_value(&scan, "group_id"));
 		member->all_columns = DatumGetBool(ces_config_value(&scan, "include_all_columns"));
 		member->old_values = DatumGetBool(ces_config_value(&scan, "include_old_values"));

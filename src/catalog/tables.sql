@@ -7,6 +7,7 @@ CREATE TABLE ces.tracker (
     allow_partition_switch boolean NOT NULL,
     topic text COLLATE "C",         -- these two are for streams; see stream/topics.sql
     topic_key text COLLATE "C",
+    needs_full_identity boolean NOT NULL DEFAULT true,
     PRIMARY KEY (relid, feature, name)
 );
 CREATE INDEX tracker_name ON ces.tracker (feature, name, relid);

@@ -31,10 +31,11 @@ END $$;
 
 CREATE FUNCTION ces_internal.sp_add_object_to_event_stream_group(
     stream_group_name text, object_name text, include_all_columns ces.flag DEFAULT 1,
-    include_old_values ces.flag DEFAULT 1, include_old_lob_values ces.flag DEFAULT NULL,
+    include_old_values ces.flag DEFAULT NULL, include_old_lob_values ces.flag DEFAULT NULL,
     max_column_size_kb integer DEFAULT NULL, allow_partition_switch ces.flag DEFAULT 0,
     ddl_events ces.flag DEFAULT NULL, if_not_exists ces.flag DEFAULT 0, snapshot ces.flag DEFAULT 0,
-    included_columns text DEFAULT NULL, excluded_columns text DEFAULT NULL, row_filter text DEFAULT NULL)
+    included_columns text DEFAULT NULL, excluded_columns text DEFAULT NULL, row_filter text DEFAULT NULL,
+    replica_identity text DEFAULT 'full')
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     g ces.group_config := ces_internal.find_group(stream_group_name);
@@ -56,7 +57,7 @@ BEGIN
     END IF;
 
     m.include_all_columns := include_all_columns::boolean IS NOT FALSE;
-    m.include_old_values := include_old_values::boolean IS NOT FALSE;
+    m.include_old_values := coalesce(include_old_values::boolean, ces_internal.chosen_identity(replica_identity) = 'full');
     m.include_old_lob_values := coalesce(include_old_lob_values::boolean, m.include_old_values);
     IF m.include_old_lob_values AND NOT m.include_old_values THEN
         PERFORM ces_internal.fail('invalid_parameter_value', CES_ERROR_OLD_LOB_VALUES,
@@ -79,6 +80,7 @@ BEGIN
     m.partition_column := ces_internal.partition_column_of(g, m.relid);
     m := ces_internal.with_columns(m, included_columns, excluded_columns);
     m := ces_internal.with_numbers(ces_internal.with_filter(m, row_filter));
+    m := ces_internal.with_identity(m, replica_identity);
     PERFORM ces_internal.check_selection_size(m);
     m.enable_lsn := ces_internal.full_lsn('stream', ces_internal.wal_end());
     INSERT INTO ces.group_member SELECT m.*;
@@ -105,9 +107,9 @@ END;
 
 CREATE FUNCTION ces_internal.add_schema_to_stream_group(
     stream_group_name text, schema_name text, include_all_columns ces.flag DEFAULT 1,
-    include_old_values ces.flag DEFAULT 1, include_old_lob_values ces.flag DEFAULT NULL,
+    include_old_values ces.flag DEFAULT NULL, include_old_lob_values ces.flag DEFAULT NULL,
     max_column_size_kb integer DEFAULT NULL, allow_partition_switch ces.flag DEFAULT 0,
-    ddl_events ces.flag DEFAULT NULL, snapshot ces.flag DEFAULT 0)
+    ddl_events ces.flag DEFAULT NULL, snapshot ces.flag DEFAULT 0, replica_identity text DEFAULT 'full')
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     g ces.group_config := ces_internal.find_group(stream_group_name);
@@ -131,7 +133,7 @@ BEGIN
         PERFORM ces_internal.sp_add_object_to_event_stream_group(
             stream_group_name, format('%s.%I', schema_id::regnamespace, t.relname), include_all_columns,
             include_old_values, include_old_lob_values, max_column_size_kb, allow_partition_switch, ddl_events,
-            snapshot => snapshot);
+            snapshot => snapshot, replica_identity => replica_identity);
         added := added + 1;
     END LOOP;
     RETURN added;

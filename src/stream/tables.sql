@@ -47,6 +47,7 @@ CREATE TABLE ces.group_member (
     former_columns text[],
     hidden_numbers varbit,
     filter_numbers smallint[],
+    replica_identity text,
     UNIQUE (relid, group_id)
 ) WITH (user_catalog_table = true, toast_tuple_target = 8160);
 ALTER TABLE ces.group_member REPLICA IDENTITY FULL,
@@ -60,6 +61,7 @@ COMMENT ON COLUMN ces.group_member.filter_columns IS 'the columns that row_filte
 COMMENT ON COLUMN ces.group_member.former_columns IS 'the names that listed columns had before they were renamed or dropped';
 COMMENT ON COLUMN ces.group_member.hidden_numbers IS 'a bit for each column number, set if the column is left out';
 COMMENT ON COLUMN ces.group_member.filter_numbers IS 'the numbers of filter_columns';
+COMMENT ON COLUMN ces.group_member.replica_identity IS 'full or key; NULL means full';
 
 SELECT pg_extension_config_dump('ces.group_config', '');
 SELECT pg_extension_config_dump('ces.group_member', '');
