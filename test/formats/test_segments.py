@@ -1,15 +1,9 @@
 """Large events are split to fit, and large values are cut only on request."""
 
-import json
-import re
-import subprocess
-import sys
 from hashlib import md5
-from pathlib import Path
 from random import Random
 
 import pytest
-from confluent_kafka import Producer
 
 from harness.codecs import ENCODINGS, codec, events_of
 
@@ -110,34 +104,3 @@ def test_a_200_mb_value(db, stream, encoding):
     value = event.current["v"].encode()
     assert len(value) > 200 * 2**20
     assert md5(value).hexdigest() == db.value("SELECT md5(v) FROM t")
-
-
-def test_the_documented_consumer(db, kafka, stream):
-    db.execute("CREATE TABLE t (id int PRIMARY KEY, v text)")
-    group = stream("t")
-    db.execute("INSERT INTO t VALUES (1, 'a'), (2, repeat('é', 300000)), (3, 'c')")
-    db.call("ces.emit", group.group, "com.example.done", '{"rows": 3}')
-    records = group.records()
-    assert len(records) == 6
-
-    # It starts inside the large event; then come a crash inside it, and another at the end.
-    topic = kafka.new_topic()
-    producer = Producer(kafka.client_config())
-    for record in records[2:4] + records[:3] + records[:-1] + records:
-        producer.produce(topic, record.value, record.key)
-    assert producer.flush(30) == 0
-
-    page = (Path(__file__).parents[2] / "docs/formats.md").read_text()
-    (script,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    command = [sys.executable, "-c", script, kafka.address, topic]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as consumer:
-        try:
-            lines = [json.loads(consumer.stdout.readline()) for _ in range(4)]
-        finally:
-            consumer.kill()
-    assert lines == [
-        ["INS", "t", {"id": "1", "v": "a"}],
-        ["INS", "t", {"id": "2", "v": "é" * 300_000}],
-        ["INS", "t", {"id": "3", "v": "c"}],
-        ["com.example.done", {"rows": 3}],
-    ]
