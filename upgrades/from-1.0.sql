@@ -113,3 +113,5 @@ CREATE CAST (text AS ces.flag) WITH INOUT AS IMPLICIT;
 ALTER TABLE ces.group_member ADD replica_identity text;
 COMMENT ON COLUMN ces.group_member.replica_identity IS 'full or key; NULL means full';
 ALTER TABLE ces.tracker ADD needs_full_identity boolean NOT NULL DEFAULT true;
+
+ALTER TABLE ces.group_config ADD format_options text[];

@@ -24,6 +24,7 @@ read_group(CesConfigScan *scan)
 	group->partition_scheme = DatumGetInt32(ces_config_value(scan, "partition_scheme"));
 	group->first_segment_index = DatumGetInt32(ces_config_value(scan, "first_segment_index"));
 	group->schemas = DatumGetBool(ces_config_value(scan, "schemas"));
+	group->format_options = ces_config_texts(scan, "format_options");
 	group->destination_type = ces_config_text(scan, "destination_type");
 	group->brokers = ces_config_text(scan, "brokers");
 	group->topic = ces_config_text(scan, "topic");

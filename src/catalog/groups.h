@@ -28,7 +28,8 @@ typedef struct CesGroupConfig
 	char *encoding;
 	CesPartitionScheme partition_scheme;
 	int first_segment_index;
-	bool schemas; /* Debezium's keys and values carry their schemas */
+	bool schemas;		  /* Debezium's keys and values carry their schemas */
+	List *format_options; /* see format/options.h */
 
 	/* Where they go; a change applies to the backlog too. */
 	char *destination_type;

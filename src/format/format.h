@@ -6,6 +6,7 @@
 #define CES_FORMAT_FORMAT_H
 
 #include "format/event.h"
+#include "format/options.h"
 
 /* No format's envelope adds more than this, and the message's type, to the data in it. */
 #define CES_MAX_ENVELOPE_BYTES 512
@@ -39,6 +40,12 @@ struct CesFormat
 
 	/* Where encode_key() applies, a delete is followed by a record with its key and no value. */
 	bool has_tombstones;
+
+	/* What it takes in format_options; NULL for nothing. */
+	const CesFormatOption *options;
+
+	/* Refuses what that table cannot, such as one option without another.  May be NULL. */
+	void (*check_options)(const List *chosen);
 
 	/* Works out what is the same for all of a view's events, in the current memory context. */
 	void *(*prepare)(const CesTableView *view);

@@ -4,12 +4,16 @@
  */
 #include "postgres.h"
 
+#include "catalog/objectaddress.h"
 #include "funcapi.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 
+#include "catalog/arguments.h"
 #include "format/format.h"
 
 PG_FUNCTION_INFO_V1(ces_sql_encodings);
+PG_FUNCTION_INFO_V1(ces_sql_parse_format_options);
 
 Datum
 ces_sql_encodings(PG_FUNCTION_ARGS)
@@ -33,4 +37,18 @@ ces_sql_encodings(PG_FUNCTION_ARGS)
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
 	return (Datum) 0;
+}
+
+/* Arguments: the options as typed, and the encoding. */
+Datum
+ces_sql_parse_format_options(PG_FUNCTION_ARGS)
+{
+	const CesFormat *format = ces_format_by_name(CES_GETARG_STRING(1));
+	List *chosen = ces_format_options_parse(format->options, format->name, CES_GETARG_STRING(0));
+
+	if (chosen == NIL)
+		PG_RETURN_NULL();
+	if (format->check_options)
+		format->check_options(chosen);
+	PG_RETURN_ARRAYTYPE_P(strlist_to_textarray(chosen));
 }

@@ -94,7 +94,7 @@ CREATE FUNCTION ces_internal.sp_create_event_stream_group(
     encoding text DEFAULT 'JSON',
     max_column_size_kb integer DEFAULT NULL, first_segment_index integer DEFAULT 1,
     ddl_events ces.flag DEFAULT 0, client_options text DEFAULT NULL, include_schemas ces.flag DEFAULT NULL,
-    if_not_exists ces.flag DEFAULT 0)
+    if_not_exists ces.flag DEFAULT 0, format_options text DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     g ces.group_config := ces_internal.find_group(stream_group_name, missing_ok => true);
@@ -123,6 +123,7 @@ BEGIN
     g := ces_internal.with_partitioning(g, partition_key_scheme, partition_key_column_name);
     g := ces_internal.with_destination(g, destination_type, destination_location, destination_credential,
                                        client_options);
+    g := ces_internal.with_format_options(g, format_options);
 
     INSERT INTO ces.group_config SELECT g.*;
     PERFORM ces_internal.groups_changed();
