@@ -115,3 +115,8 @@ COMMENT ON COLUMN ces.group_member.replica_identity IS 'full or key; NULL means 
 ALTER TABLE ces.tracker ADD needs_full_identity boolean NOT NULL DEFAULT true;
 
 ALTER TABLE ces.group_config ADD format_options text[];
+-- A table that has had a snapshot is mirrored.
+ALTER TABLE ces.group_member ADD mirrored boolean NOT NULL DEFAULT false;
+UPDATE ces.group_member AS m SET mirrored = true FROM ces.snapshot_request AS r
+WHERE (r.group_id, r.relid, r.table_id) = (m.group_id, m.relid::oid, m.table_id);
+ALTER TABLE ces.snapshot_request ADD caused_by text;

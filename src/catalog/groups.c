@@ -115,6 +115,7 @@ ces_members_load(Oid relid)
 		member->max_column_bytes =
 			(Size) DatumGetInt32(ces_config_value(&scan, "max_column_size_kb")) * 1024;
 		member->ddl_events = DatumGetBool(ces_config_value(&scan, "ddl_events"));
+		member->mirrored = DatumGetBool(ces_config_value(&scan, "mirrored"));
 		member->included_columns = ces_config_texts(&scan, "included_columns");
 		member->excluded_columns = ces_config_texts(&scan, "excluded_columns");
 		member->row_filter = ces_config_text(&scan, "row_filter");

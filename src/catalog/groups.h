@@ -54,6 +54,7 @@ typedef struct CesMember
 	char *partition_column; /* for CES_PARTITION_COLUMN */
 	Size max_column_bytes;	/* 0 for whole values */
 	bool ddl_events;
+	bool mirrored;
 	bool has_key_identity;
 	List *included_columns; /* C strings; NIL for all */
 	List *excluded_columns;

@@ -31,8 +31,9 @@ BEGIN
             'trackers', ARRAY(SELECT jsonb_build_object('relid', t.relid::oid, 'feature', t.feature, 'name', t.name)
                               FROM ces.tracker AS t WHERE t.relid = ANY (above || relation)
                               ORDER BY t.relid, t.feature, t.name),
-            'columns', (SELECT coalesce(jsonb_object_agg(attnum, jsonb_build_object(
-                                   'column', attname, 'number', attnum, 'type', format_type(atttypid, atttypmod))), '{}')
+            'columns', (SELECT coalesce(jsonb_object_agg(attnum, jsonb_strip_nulls(jsonb_build_object(
+                                   'column', attname, 'number', attnum, 'type', format_type(atttypid, atttypmod),
+                                   'is_virtual', nullif(attgenerated = 'v', false)))), '{}')
                         FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped),
             'indexes', ARRAY(SELECT jsonb_build_object('oid', x.oid, 'index', x.relname,
                                                        'numbers', ces_internal.index_key(i),

@@ -73,7 +73,11 @@ DECLARE
     is_announced boolean := is_stream AND ces_internal.announces_ddl(ddl.relid, tracker.name);
     has_rows boolean := change->'has_rows';
 BEGIN
-    IF verb = 'truncate' AND NOT is_announced THEN
+    -- A mirrored table is sent again.  That brings rows, and with the snapshot's events it takes them away too.
+    IF is_announced AND ces_internal.is_mirrored(ddl.relid, tracker.name)
+       OR verb = 'attach' AND tracker.allow_partition_switch AND is_stream AND ces_internal.is_mirrored(ddl.relid, tracker.name) THEN
+        RETURN;
+    ELSIF verb = 'truncate' AND NOT is_announced THEN
         PERFORM ces_internal.refuse_ddl(ddl, tracker.name,
                                         CASE WHEN is_stream THEN CES_ERROR_TRUNCATE_STREAMED ELSE CES_ERROR_TRUNCATE_CAPTURED END,
                                         action,

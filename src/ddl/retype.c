@@ -7,7 +7,7 @@
  *
  * A value is kept if we would send the same text for it afterwards.  It is also kept if the
  * conversion is only a cast, and casting back restores it: 1.5 may become 1.50, but not 2.  For a
- * record's key, only the very bytes will do.
+ * record's key, and for a table that someone keeps a copy of, only the very bytes will do.
  */
 #include "postgres.h"
 
@@ -341,16 +341,20 @@ compare_debezium_types(const CesDebeziumType *old, const CesDebeziumType *new)
 																	 : CES_INTENT_RETYPE_COLUMN;
 }
 
-/* Returns whether a record's key can hold the column. */
+/* Returns whether a record's key can hold the column, or a copy of the table does. */
 static bool
-is_in_keys(Oid relid, const char *column)
+do_bytes_matter(Oid relid, const char *column)
 {
 	Oid constraint;
 	ListCell *cell;
 
 	foreach(cell, ces_members_load(relid))
-		if (!differ(((CesMember *) lfirst(cell))->partition_column, column))
+	{
+		const CesMember *member = lfirst(cell);
+
+		if (member->mirrored || !differ(member->partition_column, column))
 			return true;
+	}
 	return bms_is_member(get_attnum(relid, column) - FirstLowInvalidHeapAttributeNumber,
 						 get_primary_key_attnos(relid, false, &constraint));
 }
@@ -359,7 +363,7 @@ static CesIntentKind
 judge(Oid named, Oid tracked, Var *column, Node *using, const CesIntent *intent)
 {
 	Node *conversion = build_conversion(named, column, using, intent);
-	bool is_key = is_in_keys(tracked, intent->subject);
+	bool bytes_matter = do_bytes_matter(tracked, intent->subject);
 	CesIntentKind kind = CES_INTENT_RETYPE_COLUMN;
 	CesKept kept;
 
@@ -369,15 +373,16 @@ judge(Oid named, Oid tracked, Var *column, Node *using, const CesIntent *intent)
 	kept = ces_conversion_keeps(conversion, column->varattno);
 	if (!can_be_tried(conversion))
 		kind = CES_INTENT_REWRITE_COLUMN;
-	else if (kept < (is_key ? CES_KEEPS_TEXTS : CES_KEEPS_VALUES))
+	else if (kept < (bytes_matter ? CES_KEEPS_TEXTS : CES_KEEPS_VALUES))
 	{
 		kind = try_on_rows(named, tracked, column, conversion,
 						   using == NULL || is_cast_of(using, intent->subject), kept);
 		if (kind != CES_INTENT_RETYPE_COLUMN)
-			return kind == CES_INTENT_RESPELL_TEXT && !is_key ? CES_INTENT_RETYPE_COLUMN : kind;
+			return kind == CES_INTENT_RESPELL_TEXT && !bytes_matter ? CES_INTENT_RETYPE_COLUMN
+																	: kind;
 	}
 
-	if (is_key && kind == CES_INTENT_RETYPE_COLUMN)
+	if (bytes_matter && kind == CES_INTENT_RETYPE_COLUMN)
 		kind = compare_debezium_types(ces_debezium_type(column->vartype, column->vartypmod),
 									  ces_debezium_type(intent->new_type, intent->new_typmod));
 	if (kind != CES_INTENT_RETYPE_COLUMN && !ces_find_row(tracked, AccessExclusiveLock, NULL, NULL))

@@ -18,7 +18,7 @@
 #include "ddl/rows.h"
 
 static bool
-find_stored_row(Relation table, CesRowTest test, void *argument)
+scan_table(Relation table, CesRowTest test, void *argument)
 {
 	MemoryContext memory = CurrentMemoryContext;
 	MemoryContext scratch = AllocSetContextCreate(memory, "ces row", ALLOCSET_DEFAULT_SIZES);
@@ -43,6 +43,21 @@ find_stored_row(Relation table, CesRowTest test, void *argument)
 	return found;
 }
 
+/* This is ces_find_row() for one table alone, which the caller has locked. */
+bool
+ces_find_stored_row(Oid relid, CesRowTest test, void *argument)
+{
+	Relation table;
+	bool found;
+
+	if (get_rel_relkind(relid) != RELKIND_RELATION)
+		return false;
+	table = table_open(relid, NoLock);
+	found = !RELATION_IS_OTHER_TEMP(table) && scan_table(table, test, argument);
+	table_close(table, NoLock);
+	return found;
+}
+
 /*
  * Returns whether a row of the table, or of one below it, passes the test; with no test, whether
  * there is a row.  The locks stay, so a mode that keeps writers out keeps the answer true.
@@ -50,19 +65,11 @@ find_stored_row(Relation table, CesRowTest test, void *argument)
 bool
 ces_find_row(Oid relid, LOCKMODE mode, CesRowTest test, void *argument)
 {
-	bool found = false;
 	ListCell *cell;
 
 	LockRelationOid(relid, mode);
 	foreach(cell, find_all_inheritors(relid, mode, NULL))
-	{
-		Relation table;
-
-		if (found || get_rel_relkind(lfirst_oid(cell)) != RELKIND_RELATION)
-			continue;
-		table = table_open(lfirst_oid(cell), NoLock);
-		found = !RELATION_IS_OTHER_TEMP(table) && find_stored_row(table, test, argument);
-		table_close(table, NoLock);
-	}
-	return found;
+		if (ces_find_stored_row(lfirst_oid(cell), test, argument))
+			return true;
+	return false;
 }

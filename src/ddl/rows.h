@@ -11,6 +11,7 @@
 /* The row's tts_tableOid says which table stores it.  The current memory context is scratch. */
 typedef bool (*CesRowTest)(TupleTableSlot *row, void *argument);
 
+extern bool ces_find_stored_row(Oid relid, CesRowTest test, void *argument);
 extern bool ces_find_row(Oid relid, LOCKMODE mode, CesRowTest test, void *argument);
 
 #endif

@@ -14,9 +14,9 @@ typedef enum CesIntentKind
 
 	/* These are about a column, and each is worse than the one before. */
 	CES_INTENT_RETYPE_COLUMN,	 /* its values are kept */
-	CES_INTENT_RESPELL_SCHEMA,	 /* it is in a key, and its Debezium schema changes */
-	CES_INTENT_RESPELL_DEBEZIUM, /* it is in a key, and Debezium spells its values anew */
-	CES_INTENT_RESPELL_TEXT,	 /* it is in a key, and the text of a value changes */
+	CES_INTENT_RESPELL_SCHEMA,	 /* in a key or a copy, its Debezium schema changes */
+	CES_INTENT_RESPELL_DEBEZIUM, /* in a key or a copy, Debezium spells its values anew */
+	CES_INTENT_RESPELL_TEXT,	 /* in a key or a copy, the text of a value changes */
 	CES_INTENT_REWRITE_COLUMN,	 /* a value changes */
 
 	CES_INTENT_DROP_INDEX,

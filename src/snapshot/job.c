@@ -24,6 +24,9 @@
 
 #define MAX_BACKOFF_MS 10000
 
+/* A request that DDL made waits this long, in case the next statement replaces it. */
+#define DDL_QUIET_MS 2000
+
 typedef struct SentChunk
 {
 	CesSpan span;
@@ -97,6 +100,8 @@ create_job(CesConfigScan *request, CesGroup *group)
 	job->requested_lsn = DatumGetLSN(ces_config_value(request, "requested_lsn"));
 	job->requested_at = DatumGetTimestampTz(ces_config_value(request, "requested_at"));
 	job->moved_at = GetCurrentTimestamp();
+	if (ces_config_value(request, "caused_by"))
+		job->retry_at = TimestampTzPlusMilliseconds(job->moved_at, DDL_QUIET_MS);
 	set_cursor(&job->read, &cursor);
 	set_cursor(&job->acknowledged, &cursor);
 	return job;

@@ -26,7 +26,8 @@ SELECT g.name AS stream_group_name,
                            WHERE c.oid IN (SELECT ces_internal.family(s.relid)) AND c.relkind = 'r')::bigint)
        END AS rows_estimate,
        s.requested_at,
-       s.finished_at
+       s.finished_at,
+       s.caused_by
 FROM ces_internal.snapshots AS s JOIN ces.group_config AS g USING (group_id);
 COMMENT ON VIEW ces.snapshot_progress IS 'the latest snapshot of each streamed table: rows acknowledged, and an estimate of all';
 GRANT SELECT ON ces.snapshot_progress TO pg_database_owner, pg_monitor;
@@ -54,6 +55,7 @@ END;
 CREATE FUNCTION ces_internal.start_snapshot(g ces.group_config, member regclass) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM ces_internal.begin_mirroring(g, member);
     DELETE FROM ces.snapshot_request WHERE group_id = g.group_id AND relid = member;
     INSERT INTO ces.snapshot_request
     SELECT group_id, relid, table_id, gen_random_uuid(), ces_internal.wal_end(), clock_timestamp(), false
@@ -87,6 +89,7 @@ DECLARE
     g ces.group_config := ces_internal.find_group(stream_group_name);
     member regclass;
 BEGIN
+    PERFORM ces_internal.hold_members(g) WHERE object_name IS NULL;
     FOR member IN SELECT * FROM ces_internal.chosen_members(g, object_name) LOOP
         PERFORM ces_internal.require_table_owner(member);
         PERFORM ces_internal.start_snapshot(g, member);
@@ -100,6 +103,7 @@ CALL ces_internal.publish('ces.snapshot', 'to_configure',
 CREATE FUNCTION ces_internal.cancel_snapshots(g ces.group_config, member regclass) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM ces_internal.hold_members(g) WHERE member IS NULL;
     PERFORM ces_internal.abandon_snapshots(g, member, cause => 'the snapshot was cancelled when it');
     UPDATE ces.snapshot_request SET cancelled = true WHERE group_id = g.group_id AND relid = coalesce(member, relid);
     PERFORM ces_internal.notify_workers();

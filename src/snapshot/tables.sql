@@ -9,6 +9,7 @@ CREATE TABLE ces.snapshot_request (
     requested_lsn pg_lsn NOT NULL,
     requested_at timestamptz NOT NULL,
     cancelled boolean NOT NULL,
+    caused_by text,                 -- the DDL's operation, if nobody asked; see mirror.sql
     PRIMARY KEY (group_id, relid)
 );
 COMMENT ON TABLE ces.snapshot_request IS 'storage for ces.snapshot_progress';

@@ -21,12 +21,37 @@ DECLARE
     was_sent boolean := operation <> 'ADD_COLUMN' AND NOT ces_internal.hides_column(was, change->>'column', number);
     is_sent boolean := operation <> 'DROP_COLUMN' AND NOT ces_internal.hides_column(m, new_name, number);
 BEGIN
-    IF m.included_columns IS NULL AND m.excluded_columns IS NULL THEN
+    -- No record has a virtual generated column.
+    IF change ? 'is_virtual' THEN
+        RETURN NULL;
+    ELSIF m.included_columns IS NULL AND m.excluded_columns IS NULL THEN
         RETURN change;
     END IF;
     RETURN CASE WHEN new_name IS NULL OR was_sent AND is_sent THEN change - 'bound'
                 WHEN was_sent THEN change - 'new_column' || '{"operation": "DROP_COLUMN"}'
                 WHEN is_sent THEN change - 'new_column' || jsonb_build_object('operation', 'ADD_COLUMN', 'column', new_name) END;
+END $$;
+
+CREATE FUNCTION ces_internal.common_value(relid regclass, column_name text, is_new boolean, OUT is_common boolean, OUT value text)
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_common_value';
+
+-- Returns the fields of an ADD_COLUMN that say what the existing rows have in the column: the one value of
+-- them all, or else that the consumer cannot know.  An earlier library cannot look.
+CREATE FUNCTION ces_internal.added_values(m ces.group_member, column_name text, is_new boolean) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    is_common boolean;
+    value text;
+BEGIN
+    IF ces_internal.version_problem() IS NULL THEN
+        SELECT * INTO is_common, value FROM ces_internal.common_value(m.relid, column_name, is_new);
+    ELSE
+        is_common := NOT ces_internal.has_rows(m.relid);
+    END IF;
+    IF NOT is_common OR octet_length(value) > m.max_column_size_kb * 1024::bigint THEN
+        RETURN '{"changes_values": true}';
+    END IF;
+    RETURN jsonb_build_object('changes_values', false, 'value', value);
 END $$;
 
 -- Returns whether a change gives an existing row's records another key, or another "pkkey".  Debezium's
@@ -67,7 +92,10 @@ BEGIN
     old_key := ces_internal.visible_key(was, old_key);
     new_key := ces_internal.visible_key(m, new_key);
 
-    IF old_key <> new_key AND (real_change IS NOT NULL OR '[]' IN (old_key, new_key)) THEN
+    -- No consumer has a row of an empty table under no key.
+    IF old_key = '[]' AND new_key <> '[]' AND NOT ces_internal.has_rows(m.relid) THEN
+        RETURN NULL;
+    ELSIF old_key <> new_key AND (real_change IS NOT NULL OR '[]' IN (old_key, new_key)) THEN
         RETURN ces_internal.change('CHANGE_KEY', jsonb_build_object('key', old_key, 'new_key', new_key));
     END IF;
     RETURN (SELECT ces_internal.change('CHANGE_KEY', jsonb_build_object('key', old_key, 'new_key', new_key,
@@ -135,17 +163,16 @@ BEGIN
 END $$;
 
 -- "change" is as the group's consumers would see it.
-CREATE FUNCTION ces_internal.stream_change(ddl ces_internal.ddl, group_name text, m ces.group_member, change jsonb)
+CREATE FUNCTION ces_internal.stream_change(ddl ces_internal.ddl, g ces.group_config, m ces.group_member, change jsonb)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF NOT m.ddl_events THEN
-        PERFORM ces_internal.guard_consumers(ddl, group_name, change);
-    ELSIF change IS NOT NULL AND ddl.is_guarded AND ddl.is_done THEN
-        PERFORM ces_internal.announce_ddl(ddl, m, change);
+    PERFORM ces_internal.guard_consumers(ddl, g.name, change) WHERE NOT m.ddl_events;
+    IF change IS NOT NULL AND ddl.is_guarded AND ddl.is_done THEN
+        PERFORM ces_internal.announce_ddl(ddl, m, change) WHERE m.ddl_events;
+        PERFORM ces_internal.keep_mirrored(ddl, g, m, change);
     END IF;
     IF change->>'operation' = 'RENAME_TABLE' THEN
-        PERFORM ces_internal.take_topic(g, m.relid, must_be_free => ddl.is_guarded AND g.topic LIKE '%{%')
-        FROM ces.group_config AS g WHERE g.group_id = m.group_id;
+        PERFORM ces_internal.take_topic(g, m.relid, must_be_free => ddl.is_guarded AND g.topic LIKE '%{%');
     END IF;
 END $$;
 
@@ -156,6 +183,7 @@ DECLARE
     m ces.group_member;
     g ces.group_config;
     change jsonb;
+    seen jsonb;
 BEGIN
     FOR was IN SELECT member.* FROM ces.group_member AS member JOIN ces.group_config USING (group_id)
                WHERE relid = ddl.relid ORDER BY name LOOP
@@ -164,9 +192,13 @@ BEGIN
 
         FOR change IN SELECT c FROM unnest(ddl.changes) AS c WHERE c->>'operation' <> 'CHANGE_KEY' LOOP
             PERFORM ces_internal.guard_settings(ddl, g.name, was, m, change);
-            PERFORM ces_internal.stream_change(ddl, g.name, m, ces_internal.visible_change(ddl, was, m, change));
+            seen := ces_internal.visible_change(ddl, was, m, change);
+            IF seen->>'operation' = 'ADD_COLUMN' AND ddl.is_guarded AND (m.ddl_events OR m.mirrored) THEN
+                seen := seen || ces_internal.added_values(m, seen->>'column', is_new => change->>'operation' = 'ADD_COLUMN');
+            END IF;
+            PERFORM ces_internal.stream_change(ddl, g, m, seen);
         END LOOP;
-        PERFORM ces_internal.stream_change(ddl, g.name, m, ces_internal.visible_key_change(ddl, g, was, m));
+        PERFORM ces_internal.stream_change(ddl, g, m, ces_internal.visible_key_change(ddl, g, was, m));
         IF m IS DISTINCT FROM was AND ddl.changes[1]->>'operation' IS DISTINCT FROM 'DROP_TABLE' THEN
             PERFORM ces_internal.store_columns(m);
         END IF;

@@ -16,7 +16,7 @@ SELECT g.name AS stream_group_name, m.relid AS object_name, n.nspname::text AS s
        c.relname::text AS table_name, m.table_id, m.include_all_columns, m.include_old_values,
        m.include_old_lob_values, m.max_column_size_kb, t.allow_partition_switch, m.ddl_events,
        m.partition_column AS partition_key_column_name, m.included_columns, m.excluded_columns, m.row_filter,
-       m.enable_lsn, coalesce(m.replica_identity, 'full') AS replica_identity
+       m.enable_lsn, coalesce(m.replica_identity, 'full') AS replica_identity, m.mirrored
 FROM ces.group_member AS m
 JOIN ces.group_config AS g USING (group_id)
 JOIN ces.tracker AS t ON (t.relid, t.feature, t.name) = (m.relid, 'stream', g.name)

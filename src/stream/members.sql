@@ -73,6 +73,7 @@ BEGIN
                                   'Leave out include_all_columns, include_old_lob_values and max_column_size_kb; excluded_columns can drop a large column.');
     END IF;
     m.ddl_events := coalesce(ddl_events::boolean, g.ddl_events);
+    m.mirrored := snapshot::boolean IS TRUE;
     m.ordinal := ces_internal.next_member_ordinal(g);
     m.table_id := gen_random_uuid();
 

@@ -49,6 +49,7 @@ CREATE TABLE ces.group_member (
     hidden_numbers varbit,
     filter_numbers smallint[],
     replica_identity text,
+    mirrored boolean NOT NULL DEFAULT false,
     UNIQUE (relid, group_id)
 ) WITH (user_catalog_table = true, toast_tuple_target = 8160);
 ALTER TABLE ces.group_member REPLICA IDENTITY FULL,

@@ -28,6 +28,10 @@ def ddl(operation, tbl="t", schema="public", **particulars):
     return {"operation": operation, "schema": schema, "tbl": tbl, **particulars}
 
 
+def added(column, type):
+    return ddl("ADD_COLUMN", column=column, type=type, value=None, changes_values=False)
+
+
 def test_life_of_a_table(db, mock):
     db.execute("CREATE SCHEMA s; CREATE TABLE t (id int PRIMARY KEY, v text)")
     stream = Stream.create(db, mock, "t", ddl_events=1)
@@ -55,7 +59,7 @@ def test_life_of_a_table(db, mock):
         ("INS", "t", {"id": "1", "v": "a"}),
         ddl("TRUNCATE"),
         ddl("DROP_COLUMN", column="v", type="text"),
-        ddl("ADD_COLUMN", column="v", type="numeric(5,2)"),
+        added("v", "numeric(5,2)"),
         ddl("RENAME_COLUMN", column="v", type="numeric(5,2)", new_column="w"),
         ("INS", "t", {"id": "2", "w": "1.00"}),
         ddl(retyped, column="id", type="integer", new_type="bigint", changes_values=False),
@@ -107,7 +111,7 @@ def test_each_group_decides_for_itself(db, mock):
     db.execute("SET LOCAL ces.allow_untracked_ddl = on; TRUNCATE t; INSERT INTO t VALUES (1, 2)")
 
     insert = ("INS", "t", {"id": "1", "v": "2"})
-    assert story(told) == [ddl("ADD_COLUMN", column="v", type="integer"), ddl("TRUNCATE"), insert]
+    assert story(told) == [added("v", "integer"), ddl("TRUNCATE"), insert]
     assert story(plain) == [insert]
     assert db.column("SELECT name FROM ces.gap") == [plain.group]
 
@@ -149,7 +153,7 @@ def test_hidden_columns_stay_hidden(db, mock):
         == story(excluding)
         == [
             *common,
-            ddl("ADD_COLUMN", column="w", type="text"),
+            added("w", "text"),
             ("INS", "t", {"id": "2", "w": "b"}),
         ]
     )
