@@ -19,9 +19,6 @@
 /* A partition's next batch goes only once we have seen the last one arrive, so we look often. */
 #define BYTES_PER_POLL (128 * 1024)
 
-/* This is set only between begin_row() and skipped_row(). */
-static CesGroup *barred_group = NULL;
-
 static CesChannel *
 find_channel(CesOutlet *outlet, const CesGroupConfig *config)
 {
@@ -36,7 +33,7 @@ find_topic(CesChannel *channel, const CesTable *table)
 	return group->config ? ces_topic_obtain(group, table->schema, table->name) : NULL;
 }
 
-static bool
+static CesRowVerdict
 begin_row(CesChannel *channel, const CesTransaction *transaction, Oid relid)
 {
 	CesGroup *group = ces_group_of_channel(channel);
@@ -44,25 +41,20 @@ begin_row(CesChannel *channel, const CesTransaction *transaction, Oid relid)
 
 	if (!ces_group_needs_commit(group, transaction->commit_lsn) ||
 		(unlikely(group->set_aside != NIL) && ces_aside_skips_row(group, relid, row, false)))
-		return false;
+		return CES_ROW_SKIPPED;
 	if (unlikely(group->obstacles != NIL) && ces_obstacle_bars_row(group, row))
-	{
-		barred_group = group;
-		return false;
-	}
+		return CES_ROW_BARRED;
 
 	ces_group_note_work(group, relid, row, channel->sequence + 1);
 	ces_work->in_row = true;
-	return true;
+	return CES_ROW_TAKEN;
 }
 
 /* The group stops only now, so that it still delivers the event before the barred row. */
 static void
-skipped_row(CesChannel *channel, const CesTransaction *transaction)
+stop_at_row(CesChannel *channel, const CesTransaction *transaction)
 {
-	if (unlikely(barred_group != NULL))
-		ces_obstacle_stop_group(barred_group, transaction);
-	barred_group = NULL;
+	ces_obstacle_stop_group(ces_group_of_channel(channel), transaction);
 }
 
 static bool
@@ -161,7 +153,7 @@ ces_delivery_create(CesStatus *status, CesRole role)
 	delivery->outlet = (CesOutlet){.channel = find_channel,
 								   .target = find_topic,
 								   .begin_row = begin_row,
-								   .skipped_row = skipped_row,
+								   .stop_at_row = stop_at_row,
 								   .wants = wants_event,
 								   .send = send_record};
 	delivery->status = status;

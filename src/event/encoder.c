@@ -101,18 +101,21 @@ static inline bool
 begin_row(Encoder *encoder, CesChannel *channel, Oid relid)
 {
 	CesOutlet *outlet = encoder->outlet;
+	CesRowVerdict verdict = CES_ROW_TAKEN;
 
 	if (channel->rows++ == 0)
 	{
 		channel->next_touched = encoder->touched;
 		encoder->touched = channel;
 	}
-	if (outlet->begin_row == NULL || outlet->begin_row(channel, &encoder->stamp.transaction, relid))
+	if (outlet->begin_row != NULL)
+		verdict = outlet->begin_row(channel, &encoder->stamp.transaction, relid);
+	if (verdict == CES_ROW_TAKEN)
 		return true;
 
 	count_event(encoder, channel);
-	if (outlet->skipped_row)
-		outlet->skipped_row(channel, &encoder->stamp.transaction);
+	if (verdict == CES_ROW_BARRED)
+		outlet->stop_at_row(channel, &encoder->stamp.transaction);
 	return false;
 }
 

@@ -39,6 +39,14 @@ typedef struct CesRecord
 	bool completes_event;
 } CesRecord;
 
+/* What becomes of a row in one group.  Unless it is taken, it counts as one event, unseen. */
+typedef enum CesRowVerdict
+{
+	CES_ROW_TAKEN,
+	CES_ROW_SKIPPED,
+	CES_ROW_BARRED /* the group must not get past it */
+} CesRowVerdict;
+
 typedef struct CesOutlet CesOutlet;
 
 struct CesOutlet
@@ -54,11 +62,12 @@ struct CesOutlet
 
 	/*
 	 * Called before anything is done for the group with a row of this table, which is number
-	 * channel->rows.  If it returns false, the row counts as one event and is not looked at, and
-	 * skipped_row() is called once the events before it are sent.  Both may be NULL.
+	 * channel->rows.  May be NULL, to take all.
 	 */
-	bool (*begin_row)(CesChannel *channel, const CesTransaction *transaction, Oid relid);
-	void (*skipped_row)(CesChannel *channel, const CesTransaction *transaction);
+	CesRowVerdict (*begin_row)(CesChannel *channel, const CesTransaction *transaction, Oid relid);
+
+	/* Called for a barred row, once the events before it are sent. */
+	void (*stop_at_row)(CesChannel *channel, const CesTransaction *transaction);
 
 	/* Says whether to encode this event, which is counted either way.  May be NULL, for all. */
 	bool (*wants)(CesChannel *channel, const CesTransaction *transaction, int64 sequence);

@@ -81,7 +81,7 @@ find_topic(CesChannel *channel, const CesTable *table)
 	return scheduler->delivery->outlet.target(&scheduler->job->group->channel, table);
 }
 
-static bool
+static CesRowVerdict
 begin_row(CesChannel *channel, const CesTransaction *transaction, Oid relid)
 {
 	CesSnapshotScheduler *scheduler = scheduler_of(channel);
@@ -90,10 +90,10 @@ begin_row(CesChannel *channel, const CesTransaction *transaction, Oid relid)
 
 	if (unlikely(job->group->set_aside != NIL) &&
 		ces_aside_skips_row(job->group, job->relid, chunk->row, true))
-		return false;
+		return CES_ROW_SKIPPED;
 	ces_group_note_work(job->group, job->relid, chunk->row, chunk->rows_done);
 	ces_work->in_row = true;
-	return true;
+	return CES_ROW_TAKEN;
 }
 
 static void

@@ -90,7 +90,7 @@ def test_a_late_snapshot_row(db, stream, consume):
         value.replace(json.loads(value)["logicalid"][:8].encode(), b"0" * 8) for value in chunk
     ]
 
-    # The last chunk is from a server that was rewound: it is earlier in the log, but was read later.
+    # The last chunk is from a rewound server: it is earlier in the log, but was read later.
     rewound = altered(chunk[0], 600)
     *rows, ddl, last = consume([delete, update, *chunk, truncate, *again, rewound])
     assert rows == [row("DEL", 1, "old"), row("UPD", 2, "new"), row("INS", 3, "old")]
