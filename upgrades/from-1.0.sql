@@ -120,3 +120,4 @@ ALTER TABLE ces.group_member ADD mirrored boolean NOT NULL DEFAULT false;
 UPDATE ces.group_member AS m SET mirrored = true FROM ces.snapshot_request AS r
 WHERE (r.group_id, r.relid, r.table_id) = (m.group_id, m.relid::oid, m.table_id);
 ALTER TABLE ces.snapshot_request ADD caused_by text;
+ALTER TABLE ces.group_config ADD topic_options text[];

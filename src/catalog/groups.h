@@ -37,6 +37,7 @@ typedef struct CesGroupConfig
 	char *topic;
 	char *credential;
 	List *client_options; /* C strings: a name, its value, the next name... */
+	List *topic_options;  /* likewise; NIL unless we create missing topics */
 	int max_message_bytes;
 	int revision; /* counts the changes */
 	bool paused;

@@ -94,7 +94,7 @@ CREATE FUNCTION ces_internal.sp_create_event_stream_group(
     encoding text DEFAULT 'JSON',
     max_column_size_kb integer DEFAULT NULL, first_segment_index integer DEFAULT 1,
     ddl_events ces.flag DEFAULT 0, client_options text DEFAULT NULL, include_schemas ces.flag DEFAULT NULL,
-    if_not_exists ces.flag DEFAULT 0, format_options text DEFAULT NULL)
+    if_not_exists ces.flag DEFAULT 0, format_options text DEFAULT NULL, topic_options text DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     g ces.group_config := ces_internal.find_group(stream_group_name, missing_ok => true);
@@ -124,6 +124,7 @@ BEGIN
     g := ces_internal.with_destination(g, destination_type, destination_location, destination_credential,
                                        client_options);
     g := ces_internal.with_format_options(g, format_options);
+    g := ces_internal.with_topic_options(g, topic_options);
 
     INSERT INTO ces.group_config SELECT g.*;
     PERFORM ces_internal.groups_changed();
@@ -136,7 +137,7 @@ CALL ces_internal.publish('sys.sp_create_event_stream_group', 'to_configure',
 CREATE FUNCTION ces_internal.alter_stream_group(
     stream_group_name text, destination_type text DEFAULT NULL, destination_location text DEFAULT NULL,
     destination_credential text DEFAULT NULL, max_message_size_kb integer DEFAULT NULL,
-    client_options text DEFAULT NULL)
+    client_options text DEFAULT NULL, topic_options text DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     g ces.group_config := ces_internal.find_group(stream_group_name);
@@ -147,18 +148,20 @@ BEGIN
     g.max_message_size_kb := coalesce(ces_internal.checked_message_size(max_message_size_kb), g.max_message_size_kb);
     g := ces_internal.with_destination(g, destination_type, destination_location, destination_credential,
                                        client_options);
+    g := ces_internal.with_topic_options(g, topic_options);
 
     UPDATE ces.group_config AS c
     SET revision = c.revision + 1, destination_type = g.destination_type,
         destination_location = g.destination_location, brokers = g.brokers, topic = g.topic,
-        credential = g.credential, client_options = g.client_options, max_message_size_kb = g.max_message_size_kb
+        credential = g.credential, client_options = g.client_options, max_message_size_kb = g.max_message_size_kb,
+        topic_options = g.topic_options
     WHERE c.group_id = g.group_id;
     PERFORM ces_internal.take_topics(g) WHERE num_nonnulls(destination_type, destination_location) > 0;
     PERFORM ces_internal.groups_changed();
     RETURN 0;
 END $$;
 CALL ces_internal.publish('ces.alter_stream_group', 'to_configure',
-    'change a stream group''s destination, credential, size limit or client options; the backlog is kept');
+    'change a stream group''s destination, credential, size limit or options; the backlog is kept');
 
 CREATE FUNCTION ces_internal.set_paused(stream_group_name text, is_paused boolean) RETURNS integer
 BEGIN ATOMIC

@@ -23,7 +23,8 @@ CREATE TABLE ces.group_config (
     paused boolean NOT NULL,
     suspended boolean NOT NULL,
     schemas boolean,
-    format_options text[]
+    format_options text[],
+    topic_options text[]
 ) WITH (user_catalog_table = true, toast_tuple_target = 8160);
 ALTER TABLE ces.group_config REPLICA IDENTITY FULL;
 CREATE INDEX group_config_folded_name ON ces.group_config (lower(name));
