@@ -13,6 +13,7 @@
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
+#include "utils/lsyscache.h"
 
 #include "cdc/convert.h"
 
@@ -56,4 +57,14 @@ ces_conversion_apply(ExprState *conversion, ExprContext *context, Datum value, b
 	context->caseValue_datum = value;
 	context->caseValue_isNull = false;
 	return ExecEvalExprSwitchContext(conversion, context, isnull);
+}
+
+Datum
+ces_parse_value(char *text, Oid type, int32 typmod)
+{
+	Oid input;
+	Oid parameter;
+
+	getTypeInputInfo(type, &input, &parameter);
+	return OidInputFunctionCall(input, text, parameter, typmod);
 }

@@ -32,6 +32,7 @@
 #include "cdc/columns.h"
 #include "cdc/convert.h"
 #include "cdc/overflow.h"
+#include "cdc/spelling.h"
 #include "common/error_numbers.h"
 #include "format/value/value.h"
 
@@ -76,15 +77,22 @@ fix_settings(void)
 					  false);
 }
 
-static bool
-type_exists(Oid type)
+static char *
+text_of(TupleDesc descriptor, const Datum *values, int index)
 {
-	return SearchSysCacheExists1(TYPEOID, ObjectIdGetDatum(type));
+	Oid type = TupleDescAttr(descriptor, index)->atttypid;
+	Oid output;
+	bool is_varlena;
+
+	if (ces_is_users_type(type))
+		return ces_spelling_of(descriptor, values, index);
+	getTypeOutputInfo(type, &output, &is_varlena);
+	return OidOutputFunctionCall(output, values[index]);
 }
 
 /*
- * "row" is as capture.c made it.  NULLs are left out, and so are values whose type has been
- * dropped.  The caller is connected to SPI.  This leaves garbage in the current memory context.
+ * "row" is as capture.c made it.  NULLs are left out.  The caller is connected to SPI.
+ * This leaves garbage in the current memory context.
  */
 void
 ces_overflow_keep(Oid change_table, TupleDesc descriptor, HeapTuple row)
@@ -95,6 +103,7 @@ ces_overflow_keep(Oid change_table, TupleDesc descriptor, HeapTuple row)
 	ArrayBuildState *texts = initArrayResult(TEXTOID, memory, false);
 	Datum *values = palloc(descriptor->natts * sizeof(Datum));
 	bool *nulls = palloc(descriptor->natts * sizeof(bool));
+	int command_id = SPI_fnumber(descriptor, ces_own_columns[CES_COLUMN_COMMAND_ID].name);
 	CesElevation rights;
 
 	heap_deform_tuple(row, descriptor, values, nulls);
@@ -103,24 +112,21 @@ ces_overflow_keep(Oid change_table, TupleDesc descriptor, HeapTuple row)
 	for (int i = 0; i < descriptor->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(descriptor, i);
-		Oid output;
-		bool is_varlena;
 
-		if (nulls[i] || !type_exists(column->atttypid))
+		if (nulls[i] || ces_is_texts_column(column))
 			continue;
-		getTypeOutputInfo(column->atttypid, &output, &is_varlena);
 		accumArrayResult(names, CStringGetTextDatum(NameStr(column->attname)), false, TEXTOID,
 						 memory);
 		accumArrayResult(types, ObjectIdGetDatum(column->atttypid), false, REGTYPEOID, memory);
-		accumArrayResult(texts, CStringGetTextDatum(OidOutputFunctionCall(output, values[i])),
-						 false, TEXTOID, memory);
+		accumArrayResult(texts, CStringGetTextDatum(text_of(descriptor, values, i)), false, TEXTOID,
+						 memory);
 	}
 
 	ces_sql("INSERT INTO ces.capture_overflow VALUES ($1, $2, $3, $4, $5, $6, $7)", 7,
 			(Oid[]){REGCLASSOID, BYTEAOID, INT4OID, INT4OID, TEXTARRAYOID, REGTYPEARRAYOID,
 					TEXTARRAYOID},
 			(Datum[]){ObjectIdGetDatum(change_table), values[CES_COLUMN_START_LSN],
-					  values[descriptor->natts - 1], values[CES_COLUMN_OPERATION],
+					  values[command_id - 1], values[CES_COLUMN_OPERATION],
 					  makeArrayResult(names, memory), makeArrayResult(types, memory),
 					  makeArrayResult(texts, memory)});
 	ces_end_elevation(&rights);
@@ -224,23 +230,15 @@ ces_overflow_precedes(const CesOverflowScan *scan, TupleTableSlot *stored)
 }
 
 static Datum
-parse_value(char *text, Oid type, int32 typmod)
-{
-	Oid input;
-	Oid parameter;
-
-	getTypeInputInfo(type, &input, &parameter);
-	return OidInputFunctionCall(input, text, parameter, typmod);
-}
-
-static Datum
 read_value(CesOverflowScan *scan, char *text, Oid type, Form_pg_attribute wanted, bool *isnull)
 {
 	*isnull = false;
-	if (type == wanted->atttypid || !type_exists(type))
-		return parse_value(text, wanted->atttypid, wanted->atttypmod);
+
+	/* A user's type comes or goes only if the texts stay the same. */
+	if (type == wanted->atttypid || ces_is_users_type(type) || ces_is_users_type(wanted->atttypid))
+		return ces_parse_value(text, wanted->atttypid, wanted->atttypmod);
 	return ces_conversion_apply(ces_conversion_prepare(type, wanted->atttypid, wanted->atttypmod),
-								scan->context, parse_value(text, type, -1), isnull);
+								scan->context, ces_parse_value(text, type, -1), isnull);
 }
 
 static Datum *

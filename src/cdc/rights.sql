@@ -8,7 +8,7 @@ DECLARE
     column_name name;
 BEGIN
     FOR column_name IN SELECT attname FROM pg_attribute
-                       WHERE attrelid = change_table AND atttypid >= 16384 AND attstattarget IS DISTINCT FROM 0 LOOP
+                       WHERE attrelid = change_table AND ces_internal.is_users_type(atttypid) AND attstattarget IS DISTINCT FROM 0 LOOP
         EXECUTE format('ALTER TABLE %s ALTER %I SET STATISTICS 0', change_table, column_name);
     END LOOP;
 END $$;

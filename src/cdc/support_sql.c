@@ -90,7 +90,8 @@ typedef struct Converter
 	ExprContext *context;
 } Converter;
 
-/* Arguments: a value, a NULL of the type to give it, and the role to run the cast as. */
+/* Arguments: a value, a NULL of the type to give it, the role to run the cast as, and
+ * perhaps the type's modifier. */
 Datum
 ces_sql_convert_as(PG_FUNCTION_ARGS)
 {
@@ -110,7 +111,8 @@ ces_sql_convert_as(PG_FUNCTION_ARGS)
 		converter = palloc(sizeof(Converter));
 		converter->context = CreateStandaloneExprContext();
 		converter->conversion = ces_conversion_prepare(get_fn_expr_argtype(function, 0),
-													   get_fn_expr_argtype(function, 1), -1);
+													   get_fn_expr_argtype(function, 1),
+													   PG_NARGS() > 3 ? PG_GETARG_INT32(3) : -1);
 		function->fn_extra = converter;
 		MemoryContextSwitchTo(previous);
 	}

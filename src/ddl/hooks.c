@@ -24,6 +24,7 @@
 #include "ddl/hooks.h"
 #include "ddl/other_slots.h"
 #include "ddl/own_tables.h"
+#include "ddl/pins.h"
 #include "ddl/restore.h"
 #include "ddl/subscription.h"
 #include "ddl/tablespace.h"
@@ -119,6 +120,7 @@ run_guarded(CesStatement *statement, void *call)
 {
 	Node *tree = ((UtilityCall *) call)->planned->utilityStmt;
 
+	ces_release_types(statement, tree);
 	ces_note_targets(statement, tree);
 	run_utility(call);
 	ces_note_changed_types(statement, tree);

@@ -8,6 +8,7 @@
 
 #include "access/relation.h"
 #include "access/xact.h"
+#include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "commands/extension.h"
@@ -230,6 +231,34 @@ ces_statement_note_filters(CesStatement *statement)
 
 	if (any_filter_names_objects() && !ces_find_version_mismatch(&mismatch))
 		call_guards(statement, "SELECT ces_internal.note_filters()", &(Arguments){0});
+}
+
+/* "columns" is a list of ObjectAddress; see release_columns(), which ces 1.0 lacks. */
+void
+ces_statement_release_columns(CesStatement *statement, List *columns, const char *label)
+{
+	ArrayBuildState *tables = NULL;
+	ArrayBuildState *numbers = NULL;
+	Arguments arguments = {0};
+	CesMismatch mismatch;
+	ListCell *cell;
+
+	if (columns == NIL || ces_find_version_mismatch(&mismatch))
+		return;
+	foreach(cell, columns)
+	{
+		const ObjectAddress *column = lfirst(cell);
+
+		tables = accumArrayResult(tables, ObjectIdGetDatum(column->objectId), false, OIDOID,
+								  statement->memory);
+		numbers = accumArrayResult(numbers, Int32GetDatum(column->objectSubId), false, INT4OID,
+								   statement->memory);
+	}
+	add_argument(&arguments, OIDARRAYOID, makeArrayResult(tables, statement->memory));
+	add_argument(&arguments, INT4ARRAYOID, makeArrayResult(numbers, statement->memory));
+	add_text(&arguments, label);
+	add_argument(&arguments, OIDOID, ObjectIdGetDatum(GetUserId()));
+	call_guards(statement, "SELECT ces_internal.release_columns($1, $2, $3, $4)", &arguments);
 }
 
 void

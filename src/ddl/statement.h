@@ -66,6 +66,8 @@ extern void ces_guard_statement(const char *source, int length, CesStatementBody
 								void *argument);
 extern void ces_statement_note(CesStatement *statement, Oid relid, CesIntent intent);
 extern void ces_statement_note_filters(CesStatement *statement);
+extern void ces_statement_release_columns(CesStatement *statement, List *columns,
+										  const char *label);
 extern void ces_statement_remember(CesStatement *statement, List **list, Oid relid);
 extern void ces_statement_end_tracking(CesStatement *statement);
 

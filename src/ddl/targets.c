@@ -282,6 +282,7 @@ ces_may_change_tables(const Node *tree)
 {
 	switch (nodeTag(tree))
 	{
+		case T_AlterDomainStmt:
 		case T_AlterObjectSchemaStmt:
 		case T_AlterPublicationStmt:
 		case T_AlterTableStmt:

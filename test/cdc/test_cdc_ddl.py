@@ -1,5 +1,6 @@
 """DDL on a captured table: what it does to the change table, and that it never halts capture."""
 
+import re
 from datetime import date
 
 import pytest
@@ -111,11 +112,13 @@ def test_a_users_cast_runs_as_the_tables_owner(db, capture):
     db.execute(f"""
         CREATE ROLE {owner}; ALTER TABLE t OWNER TO {owner};
         CREATE TYPE witness AS (name text);
-        CREATE FUNCTION witness(int) RETURNS witness RETURN ROW(current_user::text)::witness;
+        CREATE FUNCTION witness(int) RETURNS witness LANGUAGE plpgsql AS $$
+        BEGIN RAISE LOG 'cast in {db.name} by %', current_user; RETURN ROW('x'::text); END $$;
         CREATE CAST (int AS witness) WITH FUNCTION witness(int) AS ASSIGNMENT;
         INSERT INTO t VALUES (1, 1, 'a'); DELETE FROM t""")
     db.execute("ALTER TABLE t ALTER n TYPE witness")
-    assert capture.values() == [(1, f"({owner})", "a")] * 2
+    assert set(re.findall(rf"cast in {db.name} by (\w+)", db.cluster.log())) == {owner}
+    assert capture.values() == [(1, "1", "a")] * 2
 
 
 def test_domains_are_stored_as_their_base_types(db):
@@ -128,15 +131,6 @@ def test_domains_are_stored_as_their_base_types(db):
     db.execute("ALTER DOMAIN code ADD CHECK (VALUE <> 'old'); DROP DOMAIN code CASCADE")
     db.execute("INSERT INTO t VALUES (2)")
     assert capture.values() == [(1, "old"), (1, "old"), (2, None)]
-
-
-def test_dropping_a_columns_type_takes_the_column_and_no_more(db):
-    db.execute("CREATE TYPE mood AS ENUM ('calm'); CREATE TABLE t (id int, m mood, n int)")
-    capture = Capture.create(db, "t")
-    db.call("sys.sp_cdc_stop_job")
-    db.execute("INSERT INTO t VALUES (1, 'calm', 1); DROP TYPE mood CASCADE")
-    db.execute("INSERT INTO t VALUES (2, 2)")
-    assert capture.values() == [(1, 1), (2, 2)]
 
 
 @pytest.mark.parametrize(

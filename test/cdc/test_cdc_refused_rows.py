@@ -126,7 +126,13 @@ def test_a_kept_row_that_does_not_convert_refuses_its_range(db, capture):
     db.execute("CREATE INDEX ON cdc.public_t_ct (picky(id))")
     write(db)
     db.execute("UPDATE t SET v = 'b' WHERE id = 2")
-    db.execute("ALTER TABLE t ALTER v TYPE varchar(1)")
+    with pytest.raises(errors.StringDataRightTruncation, match="not every old value"):
+        db.execute("ALTER TABLE t ALTER v TYPE varchar(1)")
+    assert (2, "secret") in capture.values()
+    db.execute(f"ALTER TABLE {capture.table} ALTER v TYPE varchar(1)")
+    db.execute("""
+        SELECT ces_internal.drop_query_functions(i), ces_internal.define_query_functions(i)
+        FROM ces.capture_instance AS i""")
     with pytest.raises(errors.InvalidParameterValue, match="313") as refusal:
         capture.values()
     assert "secret" not in str(refusal.value)

@@ -39,7 +39,7 @@ def retype_with_cast(db, body):
     db.execute("INSERT INTO t VALUES (1, 1); DELETE FROM t")
     capture.scan()
     db.execute("ALTER TABLE t ALTER v TYPE mood")
-    assert capture.values() == [(1, "ok"), (1, "ok")]
+    assert capture.values() == [(1, "1"), (1, "1")]
 
 
 @pytest.mark.parametrize("command", ["SET", "SET LOCAL"])

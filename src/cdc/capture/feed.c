@@ -14,6 +14,7 @@
 
 #include "catalog/config.h"
 #include "cdc/capture/feed.h"
+#include "cdc/spelling.h"
 
 /* This leaves ample room for the rest of a row, which fitted in a page. */
 #define MAX_VARIABLE_BYTES (MaxAllocSize - 16 * BLCKSZ)
@@ -84,9 +85,9 @@ define(CesFeed *feed, int index, const char *name, Oid type, int32 typmod)
 }
 
 static CesFeed *
-create_feed(Oid change_table, int column_count)
+create_feed(Oid change_table, int column_count, bool has_texts)
 {
-	int width = CES_OWN_COLUMN_COUNT + column_count;
+	int width = CES_OWN_COLUMN_COUNT + column_count + (has_texts ? 1 : 0);
 	CesFeed *feed = palloc0(sizeof(CesFeed));
 
 	feed->layout = (CesLayout){.relid = change_table, .descriptor = CreateTemplateTupleDesc(width)};
@@ -101,6 +102,8 @@ create_feed(Oid change_table, int column_count)
 	for (int i = 0; i < CES_OWN_COLUMN_COUNT; i++)
 		define(feed, i < CES_LEADING_COLUMN_COUNT ? i : column_count + i, ces_own_columns[i].name,
 			   ces_own_columns[i].type, -1);
+	if (has_texts)
+		define(feed, width - 1, CES_TEXTS_COLUMN, BYTEAOID, -1);
 	return feed;
 }
 
@@ -125,14 +128,22 @@ static CesFeed *
 build_feed(Oid change_table, const List *entries, const CesTable *source)
 {
 	int column_count = 0;
+	bool has_texts = false;
 	CesFeed *feed;
 	ListCell *cell;
 
 	foreach(cell, entries)
-		if (((FeedColumn *) lfirst(cell))->change_table == change_table)
-			column_count = Max(column_count, ((FeedColumn *) lfirst(cell))->ordinal);
+	{
+		const FeedColumn *entry = lfirst(cell);
+		const CesColumn *column = column_by_number(source, entry->number);
 
-	feed = create_feed(change_table, column_count);
+		if (entry->change_table != change_table || entry->ordinal == 0)
+			continue;
+		column_count = Max(column_count, entry->ordinal);
+		has_texts |= column != NULL && ces_must_spell_at_once(column->base_type);
+	}
+
+	feed = create_feed(change_table, column_count, has_texts);
 	feed->source = source->relid;
 	foreach(cell, entries)
 	{
@@ -141,6 +152,7 @@ build_feed(Oid change_table, const List *entries, const CesTable *source)
 		if (entry->change_table == change_table)
 			add_column(feed, entry, column_by_number(source, entry->number));
 	}
+	feed->spellers = ces_spelling_prepare(feed->layout.descriptor);
 	return feed;
 }
 
@@ -234,5 +246,8 @@ ces_feed_set_captured(CesFeed *feed, const CesImage *image)
 		if (bytes > MAX_VARIABLE_BYTES)
 			return false;
 	}
+	if (feed->spellers != NIL)
+		feed->values[CES_OWN_COLUMN_COUNT + feed->column_count] =
+			ces_spell_row(feed->spellers, feed->values, feed->nulls, MAX_VARIABLE_BYTES - bytes);
 	return true;
 }

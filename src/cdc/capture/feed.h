@@ -19,6 +19,7 @@ typedef struct CesFeed
 	const CesColumn **columns; /* by ordinal, from 0; NULL for one that was dropped */
 	List *key;				   /* of CesColumn, captured or not */
 	bytea *full_mask;
+	List *spellers; /* see spelling.c */
 
 	/* Room to build a row in. */
 	bytea *mask;

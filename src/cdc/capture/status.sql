@@ -6,6 +6,10 @@ STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 RETURN EXISTS (SELECT FROM ces.capture_instance)
        AND NOT EXISTS (SELECT FROM ces.capture_job WHERE job_type = 'capture' AND is_started);
 
+-- Catching up runs even a stopped job, which is for the database's owner to decide.
+CREATE FUNCTION ces_internal.may_run_capture(role oid) RETURNS boolean STABLE
+RETURN ces_internal.owns_database(role) OR NOT ces_internal.cdc_is_paused();
+
 CREATE VIEW ces.capture_status AS
 SELECT CASE WHEN t.trouble IS NOT NULL THEN 'stopped'
             WHEN pg_is_in_recovery() OR ces_internal.cdc_is_paused() THEN 'paused'

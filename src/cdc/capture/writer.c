@@ -36,6 +36,7 @@
 #include "cdc/columns.h"
 #include "cdc/convert.h"
 #include "cdc/overflow.h"
+#include "cdc/spelling.h"
 #include "shmem/shared.h"
 
 #define ROWS_PER_INSERT 500
@@ -48,6 +49,7 @@ typedef struct ColumnInput
 {
 	int index; /* in the layout; -1 for NULL */
 	ExprState *conversion;
+	bool is_spelled; /* it is read from the value's text */
 } ColumnInput;
 
 typedef struct Insertion
@@ -68,7 +70,8 @@ static bool
 has_type_of(Form_pg_attribute given, Form_pg_attribute wanted)
 {
 	return given->atttypid == VOIDOID ||
-		   (given->atttypid == wanted->atttypid && given->atttypmod == wanted->atttypmod);
+		   (given->atttypid == wanted->atttypid &&
+			(given->atttypmod == wanted->atttypmod || wanted->atttypmod == -1));
 }
 
 static bool
@@ -88,6 +91,13 @@ fits(const CesLayout *layout, Relation table)
 	return true;
 }
 
+/* Whether reading a text as this type is sure to run no user's code. */
+static bool
+has_plain_input(Oid type)
+{
+	return !ces_is_users_type(type) || type_is_enum(type) || type_is_enum(get_element_type(type));
+}
+
 static ColumnInput
 find_input(const CesLayout *layout, Form_pg_attribute wanted)
 {
@@ -101,19 +111,23 @@ find_input(const CesLayout *layout, Form_pg_attribute wanted)
 	if (has_type_of(given, wanted))
 		return (ColumnInput){.index = number - 1};
 
+	if (ces_is_users_type(given->atttypid) && has_plain_input(wanted->atttypid))
+		return (ColumnInput){.index = number - 1, .is_spelled = true};
+
 	/* Such a cast may be a user's.  The rules for DDL leave no row waiting that needs one. */
-	if (given->atttypid >= FirstNormalObjectId || wanted->atttypid >= FirstNormalObjectId)
+	if (ces_is_users_type(wanted->atttypid))
 		ereport(ERROR, (errcode(ERRCODE_CANNOT_COERCE),
 						errmsg("column \"%s\" has changed its type", NameStr(wanted->attname))));
-	return (ColumnInput){number - 1, ces_conversion_prepare(given->atttypid, wanted->atttypid,
-															wanted->atttypmod)};
+	return (ColumnInput){.index = number - 1,
+						 .conversion = ces_conversion_prepare(given->atttypid, wanted->atttypid,
+															  wanted->atttypmod)};
 }
 
-/* A column may go along with its type.  Otherwise its values would be lost without a trace. */
+/* Under ces 1.0, a column went along with its type.  Otherwise its values must not be lost. */
 static void
 require_column(Relation table, Form_pg_attribute given)
 {
-	if (given->atttypid != VOIDOID &&
+	if (given->atttypid != VOIDOID && !ces_is_texts_column(given) &&
 		SPI_fnumber(RelationGetDescr(table), NameStr(given->attname)) <= 0 &&
 		SearchSysCacheExists1(TYPEOID, ObjectIdGetDatum(given->atttypid)))
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
@@ -133,6 +147,20 @@ prepare_conversion(Insertion *insertion, const CesLayout *layout)
 		insertion->inputs[i] = find_input(layout, TupleDescAttr(insertion->descriptor, i));
 }
 
+static Datum
+read_spelling(Insertion *insertion, int given_index, int wanted_index)
+{
+	MemoryContext previous = MemoryContextSwitchTo(GetPerTupleMemoryContext(insertion->executor));
+	TupleTableSlot *given = insertion->unconverted;
+	Form_pg_attribute wanted = TupleDescAttr(insertion->descriptor, wanted_index);
+	Datum value =
+		ces_parse_value(ces_spelling_of(given->tts_tupleDescriptor, given->tts_values, given_index),
+						wanted->atttypid, wanted->atttypmod);
+
+	MemoryContextSwitchTo(previous);
+	return value;
+}
+
 static void
 convert_row(Insertion *insertion, HeapTuple tuple, TupleTableSlot *slot)
 {
@@ -148,7 +176,9 @@ convert_row(Insertion *insertion, HeapTuple tuple, TupleTableSlot *slot)
 		if (slot->tts_isnull[i])
 			continue;
 		slot->tts_values[i] = given->tts_values[input->index];
-		if (input->conversion)
+		if (input->is_spelled)
+			slot->tts_values[i] = read_spelling(insertion, input->index, i);
+		else if (input->conversion)
 			slot->tts_values[i] =
 				ces_conversion_apply(input->conversion, GetPerTupleExprContext(insertion->executor),
 									 slot->tts_values[i], &slot->tts_isnull[i]);

@@ -131,8 +131,7 @@ BEGIN
                                   'Start it with BEGIN ISOLATION LEVEL REPEATABLE READ.');
     END IF;
 
-    -- Catching up runs even a stopped job, which is for the database's owner to decide.
-    IF NOT ces_internal.owns_database(ces_internal.caller()) AND ces_internal.cdc_is_paused() THEN
+    IF NOT ces_internal.may_run_capture(ces_internal.caller()) THEN
         PERFORM ces_internal.fail('object_not_in_prerequisite_state', NULL, 'cannot start a first load while capture is stopped',
                                   'The database''s owner can start it with sys.sp_cdc_start_job().');
     END IF;
