@@ -56,3 +56,5 @@ BEGIN
         END;
     END LOOP;
 END $$;
+
+SELECT ces_internal.list_naming_columns(relid) FROM ces.tracker;

@@ -121,3 +121,11 @@ UPDATE ces.group_member AS m SET mirrored = true FROM ces.snapshot_request AS r
 WHERE (r.group_id, r.relid, r.table_id) = (m.group_id, m.relid::oid, m.table_id);
 ALTER TABLE ces.snapshot_request ADD caused_by text;
 ALTER TABLE ces.group_config ADD topic_options text[];
+
+CREATE TABLE ces.naming_column (
+    relid oid,
+    number smallint,
+    type regtype,
+    PRIMARY KEY (relid, number, type)
+);
+COMMENT ON TABLE ces.naming_column IS 'the tracked columns that hold a type such as regclass';

@@ -21,6 +21,14 @@ CREATE TABLE ces.tracked_relation (
 );
 COMMENT ON TABLE ces.tracked_relation IS 'each tracked table and partition, with the replica identity that it had before';
 
+CREATE TABLE ces.naming_column (
+    relid oid,
+    number smallint,
+    type regtype,
+    PRIMARY KEY (relid, number, type)
+);
+COMMENT ON TABLE ces.naming_column IS 'the tracked columns that hold a type such as regclass';
+
 SELECT pg_extension_config_dump('ces.tracker', '');
 SELECT pg_extension_config_dump('ces.tracked_relation', '');
 GRANT SELECT ON ces.tracker, ces.tracked_relation TO pg_database_owner;

@@ -149,6 +149,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM ces_internal.check_children_are_visible(relid);
     INSERT INTO ces.tracker VALUES (relid, feature, name, allow_partition_switch);
+    PERFORM ces_internal.list_naming_columns(relid);
     IF ces_internal.apply_tracking(relid) THEN
         RAISE NOTICE 'table % now has REPLICA IDENTITY FULL', relid
             USING DETAIL = 'Updates and deletes log the whole old row for as long as the table is tracked.';
@@ -165,6 +166,7 @@ LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     DELETE FROM ces.tracker AS t
     WHERE (t.relid, t.feature, t.name) = (untrack_table.relid, untrack_table.feature, untrack_table.name);
+    PERFORM ces_internal.list_naming_columns(relid);
     PERFORM ces_internal.apply_tracking(relid, is_leaving => true);
 END $$;
 
@@ -175,6 +177,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
     root regclass;
 BEGIN
+    PERFORM ces_internal.list_naming_columns(t.relid) FROM ces.tracker AS t
+    WHERE t.feature = resume_tracking.feature AND (resume_tracking.name IS NULL OR t.name = resume_tracking.name);
     FOR root IN
         SELECT DISTINCT t.relid FROM ces.tracker AS t
         WHERE t.feature = resume_tracking.feature AND (resume_tracking.name IS NULL OR t.name = resume_tracking.name)

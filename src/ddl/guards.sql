@@ -198,4 +198,5 @@ BEGIN
     FROM unnest(notes) WITH ORDINALITY AS u (n, place), ces_internal.noted_roots(n) AS root
     GROUP BY root ORDER BY min(place);
     PERFORM ces_internal.follow_ddl(n) FROM unnest(notes) AS n;
+    PERFORM ces_internal.list_naming_columns((n->>'relid')::oid) FROM unnest(notes) AS n;
 END $$;

@@ -22,6 +22,7 @@
 #include "ddl/database.h"
 #include "ddl/dump.h"
 #include "ddl/hooks.h"
+#include "ddl/names.h"
 #include "ddl/other_slots.h"
 #include "ddl/own_tables.h"
 #include "ddl/pins.h"
@@ -62,6 +63,8 @@ watch_access(CesStatement *statement, ObjectAccessType access, Oid catalog, Oid 
 	if (access == OAT_DROP &&
 		!(((ObjectAccessDrop *) argument)->dropflags & PERFORM_DELETION_INTERNAL))
 		ces_note_drop(statement, catalog, object, sub_id);
+	else if (access == OAT_POST_ALTER && statement->renames && sub_id == 0)
+		ces_note_lost_name(statement, catalog, object);
 	else if (access == OAT_TRUNCATE)
 		ces_statement_remember(statement, &statement->truncated, object);
 	else if (access == OAT_POST_ALTER && catalog == InheritsRelationId &&

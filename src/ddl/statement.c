@@ -261,6 +261,18 @@ ces_statement_release_columns(CesStatement *statement, List *columns, const char
 	call_guards(statement, "SELECT ces_internal.release_columns($1, $2, $3, $4)", &arguments);
 }
 
+/* Call this when a type that the table uses has changed; see names.sql, which ces 1.0 lacks. */
+void
+ces_statement_list_naming_columns(CesStatement *statement, Oid relid)
+{
+	Arguments arguments = {0};
+	CesMismatch mismatch;
+
+	add_argument(&arguments, OIDOID, ObjectIdGetDatum(relid));
+	if (!ces_find_version_mismatch(&mismatch))
+		call_guards(statement, "SELECT ces_internal.list_naming_columns($1)", &arguments);
+}
+
 void
 ces_statement_remember(CesStatement *statement, List **list, Oid relid)
 {

@@ -6,6 +6,7 @@
 #define CES_DDL_STATEMENT_H
 
 #include "nodes/pg_list.h"
+#include "utils/hsearch.h"
 
 /* What is about to happen to a table, or has just happened.  changes.sql reads the names. */
 typedef enum CesIntentKind
@@ -52,7 +53,10 @@ typedef struct CesStatement
 	List *notes;	   /* jsonb */
 	List *truncated;   /* these two hold tables that are noted at the end */
 	List *attached;
-	List *reshaped; /* relations, tracked or not, that gained or lost a column */
+	List *reshaped;	  /* relations, tracked or not, that gained or lost a column */
+	bool renames;	  /* it is RENAME or SET SCHEMA */
+	Oid new_schema;	  /* of SET SCHEMA */
+	HTAB *lost_names; /* see names.c; NULL if there are none */
 } CesStatement;
 
 /* Carries a statement out. */
@@ -68,6 +72,7 @@ extern void ces_statement_note(CesStatement *statement, Oid relid, CesIntent int
 extern void ces_statement_note_filters(CesStatement *statement);
 extern void ces_statement_release_columns(CesStatement *statement, List *columns,
 										  const char *label);
+extern void ces_statement_list_naming_columns(CesStatement *statement, Oid relid);
 extern void ces_statement_remember(CesStatement *statement, List **list, Oid relid);
 extern void ces_statement_end_tracking(CesStatement *statement);
 

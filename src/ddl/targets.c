@@ -25,6 +25,7 @@
 
 #include "catalog/config.h"
 #include "catalog/feature.h"
+#include "ddl/names.h"
 #include "ddl/other_slots.h"
 #include "ddl/retype.h"
 #include "ddl/rows.h"
@@ -251,6 +252,7 @@ note_rename(CesStatement *statement, const RenameStmt *rename)
 static void
 note_set_schema(CesStatement *statement, const AlterObjectSchemaStmt *move)
 {
+	statement->new_schema = get_namespace_oid(move->newschema, true);
 	if (move->objectType == OBJECT_TABLE)
 		note_if_tracked(statement, lock_owned(move->relation, AccessExclusiveLock),
 						CES_INTENT_UNKNOWN);
@@ -291,6 +293,7 @@ ces_may_change_tables(const Node *tree)
 		case T_CreateSchemaStmt:
 		case T_CreateStmt:
 		case T_DropOwnedStmt:
+		case T_DropRoleStmt:
 		case T_DropStmt:
 		case T_RenameStmt:
 		case T_TruncateStmt:
@@ -307,7 +310,8 @@ ces_may_change_tables(const Node *tree)
 void
 ces_note_targets(CesStatement *statement, Node *tree)
 {
-	if (IsA(tree, RenameStmt) || IsA(tree, AlterObjectSchemaStmt))
+	statement->renames = IsA(tree, RenameStmt) || IsA(tree, AlterObjectSchemaStmt);
+	if (statement->renames)
 		ces_statement_note_filters(statement);
 
 	if (IsA(tree, AlterTableStmt))
@@ -332,6 +336,9 @@ void
 ces_note_drop(CesStatement *statement, Oid catalog, Oid object, int column)
 {
 	Assert(OidIsValid(statement->extension));
+
+	if (column == 0)
+		ces_note_lost_name(statement, catalog, object);
 
 	if (getExtensionOfObject(catalog, object) == statement->extension)
 		statement->extension = InvalidOid;

@@ -3,7 +3,8 @@
  *		Finds the tracked columns whose values read differently after a change inside a type.
  *
  * Renaming an enum's label changes a value that holds the label.  Adding or dropping an attribute
- * changes a value that holds a row of that type, which may be a table's or a view's.  Either can
+ * changes a value that holds a row of that type, which may be a table's or a view's.  Renaming or
+ * dropping an object changes a value that names it (names.c).  Each can
  * lie at any depth of arrays, domains, composites and ranges.
  *
  * Such a statement names no tracked table and is quick, so we look when it has run.  By then it has
@@ -24,6 +25,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_type.h"
+#include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -31,12 +33,14 @@
 #include "utils/syscache.h"
 
 #include "catalog/claims.h"
+#include "ddl/names.h"
 #include "ddl/rows.h"
 #include "ddl/types.h"
 
 typedef struct Search
 {
-	Oid type;
+	CesStatement *statement;
+	Oid type;		  /* InvalidOid to look for lost names instead */
 	Oid label;		  /* InvalidOid if every value of the type has changed */
 	List *containers; /* the type, and the types that can hold it */
 
@@ -141,8 +145,10 @@ holds(const Search *search, Datum value, Oid type)
 	check_stack_depth();
 	if (type == search->type)
 		return !OidIsValid(search->label) || DatumGetObjectId(value) == search->label;
-	if (!list_member_oid(search->containers, type))
+	if (OidIsValid(search->type) && !list_member_oid(search->containers, type))
 		return false;
+	if (!OidIsValid(search->type) && ces_names_lost_object(search->statement, value, type))
+		return true;
 
 	switch (get_typtype(type))
 	{
@@ -204,12 +210,21 @@ find_columns(Search *search)
 	return columns;
 }
 
+/* The column may have been dropped, by this statement or while we waited. */
+static bool
+has_changed_value(Search *search, const ObjectAddress *column, LOCKMODE mode)
+{
+	LockRelationOid(column->objectId, mode);
+	search->column_name = get_attname(column->objectId, column->objectSubId, true);
+	search->leaf = InvalidOid;
+	return search->column_name != NULL && get_attnum(column->objectId, search->column_name) > 0 &&
+		   ces_find_row(column->objectId, mode, column_holds, search);
+}
+
 /* Writers wait, or a row that one of them has yet to commit would be sent with the old text. */
 static void
-note_columns(CesStatement *statement, Oid type, Oid label)
+note_columns(Search *search, const List *columns)
 {
-	Search search = {.type = type, .label = label, .containers = list_make1_oid(type)};
-	List *columns = find_columns(&search);
 	ListCell *cell;
 
 	foreach(cell, columns)
@@ -220,17 +235,46 @@ note_columns(CesStatement *statement, Oid type, Oid label)
 	{
 		ObjectAddress *column = lfirst(cell);
 
-		search.column_name = get_attname(column->objectId, column->objectSubId, true);
-		search.leaf = InvalidOid;
-
-		/* The column may have been dropped while we waited. */
-		if (search.column_name == NULL || get_attnum(column->objectId, search.column_name) <= 0)
-			continue;
-		if (ces_find_row(column->objectId, ShareLock, column_holds, &search))
-			ces_statement_note(statement, column->objectId,
+		if (has_changed_value(search, column, ShareLock))
+			ces_statement_note(search->statement, column->objectId,
 							   (CesIntent){.kind = CES_INTENT_REWRITE_COLUMN,
-										   .subject = search.column_name});
+										   .subject = search->column_name});
 	}
+}
+
+static void
+note_changed_type(CesStatement *statement, Oid type, Oid label)
+{
+	Search search = {.statement = statement,
+					 .type = type,
+					 .label = label,
+					 .containers = list_make1_oid(type)};
+	List *columns = find_columns(&search);
+	ListCell *cell;
+
+	note_columns(&search, columns);
+	if (!OidIsValid(label))
+		foreach(cell, columns)
+			ces_statement_list_naming_columns(statement,
+											  ((ObjectAddress *) lfirst(cell))->objectId);
+}
+
+/*
+ * Drops are common, and seldom of what a row names.  So a drop keeps writers out only of a table
+ * that has such a row.
+ */
+static void
+note_lost_names(CesStatement *statement)
+{
+	Search search = {.statement = statement};
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, ces_find_naming_columns(statement))
+		if (statement->renames || has_changed_value(&search, lfirst(cell), AccessShareLock))
+			columns = lappend(columns, lfirst(cell));
+	if (columns != NIL)
+		note_columns(&search, columns);
 }
 
 /* Call this when the statement has run. */
@@ -248,9 +292,9 @@ ces_note_changed_types(CesStatement *statement, Node *tree)
 		AlterEnumStmt *rename = (AlterEnumStmt *) tree;
 		Oid type = typenameTypeId(NULL, makeTypeNameFromNameList(rename->typeName));
 
-		note_columns(statement, type,
-					 GetSysCacheOid2(ENUMTYPOIDNAME, Anum_pg_enum_oid, ObjectIdGetDatum(type),
-									 CStringGetDatum(rename->newVal)));
+		note_changed_type(statement, type,
+						  GetSysCacheOid2(ENUMTYPOIDNAME, Anum_pg_enum_oid, ObjectIdGetDatum(type),
+										  CStringGetDatum(rename->newVal)));
 	}
 
 	list_sort(statement->reshaped, list_oid_cmp);
@@ -260,6 +304,7 @@ ces_note_changed_types(CesStatement *statement, Node *tree)
 		Oid type = get_rel_type_id(lfirst_oid(cell));
 
 		if (OidIsValid(type))
-			note_columns(statement, type, InvalidOid);
+			note_changed_type(statement, type, InvalidOid);
 	}
+	note_lost_names(statement);
 }
