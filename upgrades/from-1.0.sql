@@ -129,3 +129,14 @@ CREATE TABLE ces.naming_column (
     PRIMARY KEY (relid, number, type)
 );
 COMMENT ON TABLE ces.naming_column IS 'the tracked columns that hold a type such as regclass';
+ALTER TABLE ces.group_member
+    ADD key_columns text[], ADD key_numbers smallint[], ADD key_is_given boolean,
+    ADD masked_columns text[], ADD masks text[], ADD mask_numbers smallint[], ADD mask_secrets text[];
+ALTER TABLE ces.group_member
+    ALTER key_columns SET STORAGE PLAIN, ALTER key_numbers SET STORAGE PLAIN, ALTER masked_columns SET STORAGE PLAIN,
+    ALTER masks SET STORAGE PLAIN, ALTER mask_numbers SET STORAGE PLAIN, ALTER mask_secrets SET STORAGE PLAIN;
+COMMENT ON COLUMN ces.group_member.key_columns IS 'the columns of the record key; NULL for the primary key';
+COMMENT ON COLUMN ces.group_member.key_is_given IS 'true if the user chose key_columns, and NULL if they are Debezium''s choice';
+COMMENT ON COLUMN ces.group_member.masked_columns IS 'the present and former names of the masked columns; masks and mask_numbers have an element for each';
+COMMENT ON COLUMN ces.group_member.mask_secrets IS 'the name of each secret that a mask hashes with, and then the sealed secret in hex';
+ALTER TABLE ces.credential_key SET (user_catalog_table = true);

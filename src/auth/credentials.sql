@@ -115,6 +115,7 @@ BEGIN
                 WHEN word = 'workloadidentity' THEN 'Workload Identity'
                 WHEN word = 'clientsecret' THEN 'Client Secret'
                 WHEN word = 'clientcertificate' THEN 'Client Certificate'
+                WHEN word = 'masksecret' THEN 'Mask Secret'
                 WHEN word = 'anonymous' THEN 'Anonymous'
                 WHEN word = 'connectionstring' OR ces_internal.is_connection_string(secret) THEN 'Connection String'
                 WHEN identity IS NOT NULL OR (c.kind = 'Connection String' AND secret IS NOT NULL) THEN 'Password'
@@ -132,6 +133,7 @@ BEGIN ATOMIC
                  ('Managed Identity', '{}', '{client_id}'),
                  ('Workload Identity', '{}', '{tenant_id, client_id}'),
                  ('Client Certificate', '{secret, certificate}', '{}'),
+                 ('Mask Secret', '{secret}', '{}'),
                  ('Anonymous', '{}', '{}')) AS k (name, required, optional)
     WHERE k.name = kind;
 END;
@@ -224,7 +226,7 @@ BEGIN
         parsed := ces_internal.with_connection_string(c, secret);
         c := parsed.c;
         secret := parsed.secret;
-    ELSIF kind <> 'Password' OR ces_internal.is_policy_key(ces_internal.unwrap(secret)) THEN
+    ELSIF kind <> 'Mask Secret' AND (kind <> 'Password' OR ces_internal.is_policy_key(ces_internal.unwrap(secret))) THEN
         secret := nullif(ces_internal.unwrap(secret), '');
     END IF;
     IF kind = 'Password' THEN

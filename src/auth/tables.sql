@@ -62,4 +62,7 @@ INSERT INTO ces.credential_key
 SELECT (sha256(uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid()) || uuid_send(gen_random_uuid())))::ces_internal.hidden;
 DROP CAST (bytea AS ces_internal.hidden);
 ALTER TABLE ces.credential_key SET LOGGED, REPLICA IDENTITY FULL, ENABLE ROW LEVEL SECURITY;
+
+-- Column masks read the key inside a decoding callback.
+ALTER TABLE ces.credential_key SET (user_catalog_table = true);
 COMMENT ON TABLE ces.credential_key IS 'the key that encrypts secrets';

@@ -169,6 +169,19 @@ ces_config_texts(CesConfigScan *scan, const char *column)
 	return result;
 }
 
+/* The elements of a smallint[] column, as a list of integers. */
+List *
+ces_config_smallints(CesConfigScan *scan, const char *column)
+{
+	Datum value = ces_config_value(scan, column);
+	ArrayType *numbers = value ? DatumGetArrayTypeP(value) : NULL;
+	List *result = NIL;
+
+	for (int i = 0; numbers && i < ArrayGetNItems(ARR_NDIM(numbers), ARR_DIMS(numbers)); i++)
+		result = lappend_int(result, ((int16 *) ARR_DATA_PTR(numbers))[i]);
+	return result;
+}
+
 /* Fixes the settings that decide what the extension's own SQL means. */
 void
 ces_sql_settings_apply(GucAction action)

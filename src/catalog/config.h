@@ -48,6 +48,7 @@ extern Datum ces_config_datum(CesConfigScan *scan, const char *column, bool *isn
 extern Datum ces_config_value(CesConfigScan *scan, const char *column);
 extern char *ces_config_text(CesConfigScan *scan, const char *column);
 extern List *ces_config_texts(CesConfigScan *scan, const char *column);
+extern List *ces_config_smallints(CesConfigScan *scan, const char *column);
 
 extern void ces_sql_settings_apply(GucAction action);
 extern void ces_elevate(CesElevation *saved);

@@ -33,7 +33,10 @@ typedef struct CesCredential
 
 extern const CesCredential *ces_credential_load(const char *name);
 
-/* credential_seal.c */
+/* credential_seal.c.  These may be called inside a decoding callback too. */
+#define CES_DERIVED_SECRET_BYTES 32
+
+extern char *ces_derive_secret(const char *purpose);
 extern bytea *ces_secret_seal(const char *secret);
 extern char *ces_secret_unseal(const bytea *sealed);
 

@@ -9,6 +9,7 @@
 
 #include <openssl/err.h>
 #include <openssl/evp.h>
+#include <openssl/hmac.h>
 
 #include "compat.h"
 #include "fmgr.h"
@@ -56,6 +57,15 @@ read_keys(Keys *keys)
 	return found;
 }
 
+static void
+require_keys(Keys *keys)
+{
+	if (!read_keys(keys))
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED),
+				 errmsg("the key that encrypts secrets is missing from \"ces.credential_key\"")));
+}
+
 /* Writes the tag if it encrypts, and checks it if it decrypts.  Returns whether all went well. */
 static bool
 apply_cipher(bool encrypts, const uint8 *key, const uint8 *header, const uint8 *from, uint8 *to,
@@ -89,11 +99,7 @@ ces_secret_seal(const char *secret)
 	uint8 *text = header + HEADER_BYTES;
 	Keys keys;
 
-	if (!read_keys(&keys))
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("the key that encrypts secrets is missing from \"ces.credential_key\"")));
-
+	require_keys(&keys);
 	SET_VARSIZE(sealed, size);
 	header[0] = VERSION_GCM;
 	if (!pg_strong_random(header + 1, NONCE_BYTES) ||
@@ -125,4 +131,18 @@ ces_secret_unseal(const bytea *sealed)
 						length, header + HEADER_BYTES + length)
 			   ? secret
 			   : NULL;
+}
+
+/* Returns a secret of the database's for another purpose.  It tells nothing of the key itself. */
+char *
+ces_derive_secret(const char *purpose)
+{
+	uint8 *secret = palloc(CES_DERIVED_SECRET_BYTES);
+	Keys keys;
+
+	require_keys(&keys);
+	if (HMAC(EVP_sha256(), keys.current, KEY_BYTES, (const uint8 *) purpose, strlen(purpose),
+			 secret, NULL) == NULL)
+		elog(ERROR, "could not derive a secret");
+	return (char *) secret;
 }

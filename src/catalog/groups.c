@@ -7,7 +7,6 @@
 #include "postgres.h"
 
 #include "fmgr.h"
-#include "utils/array.h"
 #include "utils/fmgroids.h"
 
 #include "catalog/config.h"
@@ -66,21 +65,18 @@ ces_group_load(const pg_uuid_t *id)
 }
 
 static void
-read_numbers(CesConfigScan *scan, CesMember *member)
+read_held_columns(CesConfigScan *scan, CesMember *member)
 {
 	Datum hidden = ces_config_value(scan, "hidden_numbers");
-	Datum filtered = ces_config_value(scan, "filter_numbers");
 
-	if (hidden)
-		member->hidden_numbers = DatumGetVarBitPCopy(hidden);
-	if (filtered)
-	{
-		ArrayType *numbers = DatumGetArrayTypeP(filtered);
-
-		for (int i = 0; i < ArrayGetNItems(ARR_NDIM(numbers), ARR_DIMS(numbers)); i++)
-			member->filter_numbers =
-				lappend_int(member->filter_numbers, ((int16 *) ARR_DATA_PTR(numbers))[i]);
-	}
+	member->hidden_numbers = hidden ? DatumGetVarBitPCopy(hidden) : NULL;
+	member->filter_numbers = ces_config_smallints(scan, "filter_numbers");
+	member->key_columns = ces_config_texts(scan, "key_columns");
+	member->key_numbers = ces_config_smallints(scan, "key_numbers");
+	member->masked_columns = ces_config_texts(scan, "masked_columns");
+	member->masks = ces_config_texts(scan, "masks");
+	member->mask_numbers = ces_config_smallints(scan, "mask_numbers");
+	member->mask_secrets = ces_config_texts(scan, "mask_secrets");
 }
 
 static int
@@ -122,7 +118,7 @@ ces_members_load(Oid relid)
 		member->row_filter = ces_config_text(&scan, "row_filter");
 		member->former_columns = ces_config_texts(&scan, "former_columns");
 		member->filter_columns = ces_config_texts(&scan, "filter_columns");
-		read_numbers(&scan, member);
+		read_held_columns(&scan, member);
 		members = lappend(members, member);
 	}
 	ces_config_end(&scan);

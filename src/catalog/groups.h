@@ -66,6 +66,16 @@ typedef struct CesMember
 	VarBit *hidden_numbers;
 	List *filter_columns;
 	List *filter_numbers; /* integers */
+
+	/* These are NIL for the primary key; see stream/keys.sql. */
+	List *key_columns;
+	List *key_numbers;
+
+	/* The first three have an element for each entry; see stream/masks.sql. */
+	List *masked_columns;
+	List *masks;
+	List *mask_numbers;
+	List *mask_secrets; /* a name, the sealed secret in hex, the next name... */
 } CesMember;
 
 extern List *ces_groups_load(void);

@@ -352,7 +352,8 @@ do_bytes_matter(Oid relid, const char *column)
 	{
 		const CesMember *member = lfirst(cell);
 
-		if (member->mirrored || !differ(member->partition_column, column))
+		if (member->mirrored || !differ(member->partition_column, column) ||
+			list_member_int(member->key_numbers, get_attnum(relid, column)))
 			return true;
 	}
 	return bms_is_member(get_attnum(relid, column) - FirstLowInvalidHeapAttributeNumber,

@@ -11,6 +11,8 @@
 #include "commands/dbcommands.h"
 #include "compat.h"
 #include "miscadmin.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -208,6 +210,31 @@ ces_table_find_column(const CesTable *table, const char *name)
 		if (strcmp(table->columns[i].name, name) == 0)
 			return i;
 	return -1;
+}
+
+/*
+ * Returns the names of the columns that this one is generated from.  The expression that counts is
+ * that of the partition which stores the row.
+ */
+List *
+ces_generation_sources(const CesColumn *column, Relation leaf)
+{
+	TupleDesc descriptor = RelationGetDescr(leaf);
+	List *names = NIL;
+	ListCell *cell;
+
+	if (!TupleDescAttr(descriptor, column->source)->attgenerated)
+		return NIL;
+
+	foreach(cell, pull_var_clause(build_column_default(leaf, column->source + 1), 0))
+	{
+		AttrNumber number = lfirst_node(Var, cell)->varattno;
+
+		if (number > 0)
+			names =
+				lappend(names, pstrdup(NameStr(TupleDescAttr(descriptor, number - 1)->attname)));
+	}
+	return names;
 }
 
 /*

@@ -21,6 +21,11 @@ typedef struct CesColumn
 	bool by_value;
 	bool not_null;
 	bool is_key;
+
+	/* These tell what a stream group's options have made of the column; see event/mask.c. */
+	bool hides_default;
+	bool is_disguised; /* hashed or redacted */
+	int truncated_to;  /* 0 if its values are not cut short */
 } CesColumn;
 
 typedef struct CesTable
@@ -31,15 +36,23 @@ typedef struct CesTable
 	char *name;
 	int column_count;
 	CesColumn *columns;
-	int key_count; /* 0 without a primary key, or with a deferrable one */
-	int *key;	   /* indexes into "columns", in the key's order */
+	int key_only_count; /* the columns that follow those, and are sent in keys alone */
+	int key_count;		/* 0 without a primary key, or with a deferrable one */
+	int *key;			/* indexes into "columns", in the key's order */
 } CesTable;
 
 extern CesTable *ces_table_describe(Oid relid, Relation leaf);
 extern Oid ces_key_index(Relation relation);
 extern void ces_table_name(Oid relid, char *name, Size size);
 extern int ces_table_find_column(const CesTable *table, const char *name);
+extern List *ces_generation_sources(const CesColumn *column, Relation leaf);
 extern bool ces_column_changed(const CesColumn *column, const CesRow *row);
+
+static inline int
+ces_described_columns(const CesTable *table)
+{
+	return table->column_count + table->key_only_count;
+}
 
 static inline bool
 ces_image_has(const CesImage *image, const CesColumn *column)

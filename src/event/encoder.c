@@ -185,6 +185,9 @@ route_row(Encoder *encoder, CesRoute *route, const CesRow *row)
 	bool had_row = passes(route, row->old);
 	bool has_row = passes(route, row->new);
 
+	if (route->masker != NULL && (had_row || has_row))
+		row = ces_mask_row(route->masker, row);
+
 	/* One event under a new key would leave the old key's row downstream for ever. */
 	if (had_row && has_row && !changes_key(route->view.table, row))
 	{

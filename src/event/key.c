@@ -22,7 +22,7 @@ append_group(CesBuffer *key, const CesGroupConfig *group)
 	ces_buffer_advance(key, ces_put_uuid(ces_buffer_reserve(key, CES_UUID_LENGTH), &group->id));
 }
 
-/* Starts a JSON array of the table's names, and leaves it open inside its last string. */
+/* Starts a JSON array of the table's names, and leaves it open. */
 static void
 append_table(CesBuffer *key, const CesTable *table)
 {
@@ -30,6 +30,7 @@ append_table(CesBuffer *key, const CesTable *table)
 	ces_append_name(key, table->schema, 1);
 	ces_append_literal(key, "\",\"");
 	ces_append_name(key, table->name, 1);
+	ces_append_literal(key, "\"");
 }
 
 void
@@ -69,6 +70,20 @@ append_column(CesBuffer *key, const CesEvent *event, int column, int depth)
 		ces_append_value(key, &event->view->writers[column], subject->values[source], depth);
 }
 
+/* Only key_columns can be NULL. */
+static void
+append_element(CesBuffer *key, const CesEvent *event, int column)
+{
+	if (ces_event_subject(event)->nulls[event->view->table->columns[column].source])
+	{
+		ces_append_literal(key, ",null");
+		return;
+	}
+	ces_append_literal(key, ",\"");
+	append_column(key, event, column, 1);
+	ces_append_literal(key, "\"");
+}
+
 static void
 replace_by_digest(CesBuffer *key)
 {
@@ -100,12 +115,9 @@ ces_key_encode(const CesKeyPlan *plan, const CesEvent *event, CesMessage *messag
 		append_column(key, event, plan->partition_column, 0);
 
 	for (int i = 0; scheme == CES_PARTITION_PRIMARY_KEY && i < view->table->key_count; i++)
-	{
-		ces_append_literal(key, "\",\"");
-		append_column(key, event, view->table->key[i], 1);
-	}
+		append_element(key, event, view->table->key[i]);
 	if (scheme == CES_PARTITION_PRIMARY_KEY || scheme == CES_PARTITION_TABLE)
-		ces_append_literal(key, "\"]");
+		ces_append_literal(key, "]");
 
 	if (key->length > MAX_KEY_BYTES)
 		replace_by_digest(key);
@@ -117,7 +129,7 @@ ces_key_for_table(CesMessage *message, const CesTable *table)
 {
 	message->has_key = true;
 	append_table(&message->key, table);
-	ces_append_literal(&message->key, "\"]");
+	ces_append_literal(&message->key, "]");
 }
 
 /* "key" is the application's, or NULL. */

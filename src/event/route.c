@@ -10,6 +10,7 @@
 #include "catalog/config.h"
 #include "decode/lineage.h"
 #include "decode/relations.h"
+#include "event/projection.h"
 #include "event/route.h"
 
 static CesValueWriter *
@@ -52,15 +53,14 @@ ces_route_complete(CesRoute *route, CesOutlet *outlet, Relation leaf)
 	const CesGroupConfig *group = route->view.group;
 	const CesMember *member = route->member;
 	CesTable *table;
-	ListCell *cell;
 
 	ces_relations_resume_plan();
 	table = ces_table_describe(member->relid, leaf);
-	foreach(cell, route->members)
-		ces_shape_table(table, lfirst(cell), leaf);
+	route->format = ces_format_by_name(group->encoding);
+	ces_project_table(table, route->members, leaf, route->format);
+	route->masker = ces_masker_create(table, route->members, leaf);
 
 	route->view = (CesTableView){.group = group, .table = table, .writers = make_writers(table)};
-	route->format = ces_format_by_name(group->encoding);
 	route->filter = ces_filter_create(route->members, leaf);
 	ces_shaper_init(&route->shaper, table, llast(route->members), route->format);
 	ces_key_prepare(&route->key, &route->view, member);

@@ -7,6 +7,7 @@
 
 #include "event/filter.h"
 #include "event/key.h"
+#include "event/mask.h"
 #include "event/outlet.h"
 #include "event/shape.h"
 
@@ -21,6 +22,7 @@ typedef struct CesRoute
 	CesTableView view;
 	const CesFormat *format;
 	CesFilter *filter; /* NULL if the group gets all rows */
+	CesMasker *masker; /* NULL if no column has a mask */
 	CesShaper shaper;
 	CesKeyPlan key;
 	void *target; /* the outlet's: where the records go */

@@ -2,108 +2,19 @@
  * shape.c
  *		Shapes a row by the options that its table was added to a group with.
  *
- * This is the only step that decides what is sent of a row: which columns, which old values, and
- * how much of each value.  Under the default options it copies nothing.
+ * This step decides which of the table's columns an event carries, which old values, and how much
+ *of each value.  Under the default options it copies nothing.
  */
 #include "postgres.h"
 
 #include "access/detoast.h"
 #include "catalog/pg_type.h"
 #include "compat.h"
-#include "optimizer/optimizer.h"
-#include "rewrite/rewriteHandler.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/rel.h"
 
 #include "event/shape.h"
 
 /* SQL Server counts a longer value as a large object. */
 #define MAX_NON_LOB_BYTES 8000
-
-static bool
-is_listed(const List *names, const char *name)
-{
-	ListCell *cell;
-
-	foreach(cell, names)
-		if (strcmp(lfirst(cell), name) == 0)
-			return true;
-	return false;
-}
-
-/* This is ces_internal.hides_column().  A partition's columns have their parent's names. */
-static bool
-is_hidden(const CesMember *member, const char *name)
-{
-	VarBit *bits = member->hidden_numbers;
-	AttrNumber number = bits ? get_attnum(member->relid, name) : InvalidAttrNumber;
-	bool has_bit = number > 0 && number <= VARBITLEN(bits);
-	bool is_named = is_listed(member->included_columns, name) ||
-					is_listed(member->excluded_columns, name) ||
-					is_listed(member->former_columns, name);
-
-	if (has_bit && DatumGetInt32(DirectFunctionCall2(bitgetbit, VarBitPGetDatum(bits),
-													 Int32GetDatum(number - 1))))
-		return true;
-	return member->included_columns != NIL ? !has_bit && !is_named : is_named;
-}
-
-/* The expression that counts is that of the partition which stores the row. */
-static bool
-is_generated_from_hidden(const CesColumn *column, const CesMember *member, Relation leaf)
-{
-	TupleDesc descriptor = RelationGetDescr(leaf);
-	ListCell *cell;
-
-	if (!TupleDescAttr(descriptor, column->source)->attgenerated)
-		return false;
-
-	foreach(cell, pull_var_clause(build_column_default(leaf, column->source + 1), 0))
-	{
-		AttrNumber number = lfirst_node(Var, cell)->varattno;
-
-		if (number > 0 &&
-			is_hidden(member, NameStr(TupleDescAttr(descriptor, number - 1)->attname)))
-			return true;
-	}
-	return false;
-}
-
-static bool
-is_sent(const CesColumn *column, const CesMember *member, Relation leaf)
-{
-	return !is_hidden(member, column->name) &&
-		   (member->excluded_columns == NIL || !is_generated_from_hidden(column, member, leaf));
-}
-
-/*
- * Applies the column list or the exclusion list.  The other columns go from the table's
- * description, so that no format or key can come upon one.
- */
-void
-ces_shape_table(CesTable *table, const CesMember *member, Relation leaf)
-{
-	int count = 0;
-
-	/* A part of a key identifies no row. */
-	for (int i = 0; i < table->key_count; i++)
-		if (!is_sent(&table->columns[table->key[i]], member, leaf))
-			table->key_count = 0;
-
-	for (int i = 0; i < table->column_count; i++)
-	{
-		if (!is_sent(&table->columns[i], member, leaf))
-			continue;
-
-		for (int k = 0; k < table->key_count; k++)
-			if (table->key[k] == i)
-				table->key[k] = count;
-		table->columns[count] = table->columns[i];
-		table->columns[count++].is_key &= table->key_count > 0;
-	}
-	table->column_count = count;
-}
 
 /*
  * SQL refuses the options that a format cannot follow.  But leaving out old values also leaves out

@@ -26,7 +26,6 @@ typedef struct CesShaper
 	CesLimitedValue *limited_new;
 } CesShaper;
 
-extern void ces_shape_table(CesTable *table, const CesMember *member, Relation leaf);
 extern void ces_shaper_init(CesShaper *shaper, const CesTable *table, const CesMember *member,
 							const CesFormat *format);
 extern void ces_shape_row(CesShaper *shaper, const CesRow *row, CesEvent *event);

@@ -3,7 +3,7 @@
 -- A name alone is not enough, since a rename can escape ces: it may not be loaded, or the call that
 -- adds the table may have an old snapshot.  A number alone is not enough, since a dump does not keep
 -- it.  So a member has both.  The names are brought up to date after each statement, and the numbers
--- after a restore.  event/shape.c applies the same rules to the rows.
+-- after a restore.  event/projection.c applies the same rules to the rows.
 
 -- A NULL "number" judges by the name alone.  Under included_columns, the names decide only for the
 -- columns that are newer than the list.
@@ -18,6 +18,15 @@ BEGIN
     RETURN (by_number OR column_name = ANY (m.excluded_columns || m.former_columns)) IS TRUE;
 END $$;
 
+-- Returns the columns that a generated column is computed from.
+CREATE FUNCTION ces_internal.generation_sources(a pg_attribute) RETURNS TABLE (attname name, attnum smallint) STABLE
+BEGIN ATOMIC
+    SELECT source.attname, source.attnum FROM pg_attrdef AS e
+    JOIN pg_depend AS d ON d.classid = 'pg_attrdef'::regclass AND d.objid = e.oid
+    JOIN pg_attribute AS source ON source.attrelid = d.refobjid AND source.attnum = d.refobjsubid
+    WHERE (a).attgenerated <> '' AND e.adrelid = (a).attrelid AND e.adnum = (a).attnum AND d.refclassid = 'pg_class'::regclass;
+END;
+
 -- Under excluded_columns, a column that is generated from a hidden one is hidden too.
 CREATE FUNCTION ces_internal.columns_of(m ces.group_member) RETURNS TABLE (name text, number smallint, is_hidden boolean)
 LANGUAGE plpgsql STABLE AS $$
@@ -25,12 +34,8 @@ BEGIN
     RETURN QUERY
     SELECT a.attname::text COLLATE "default", a.attnum,
            ces_internal.hides_column(m, a.attname, a.attnum)
-           OR m.excluded_columns IS NOT NULL AND a.attgenerated <> '' AND EXISTS (
-               SELECT FROM pg_attrdef AS e
-               JOIN pg_depend AS d ON d.classid = 'pg_attrdef'::regclass AND d.objid = e.oid
-               JOIN pg_attribute AS source ON source.attrelid = d.refobjid AND source.attnum = d.refobjsubid
-               WHERE e.adrelid = a.attrelid AND e.adnum = a.attnum AND d.refclassid = 'pg_class'::regclass
-                 AND ces_internal.hides_column(m, source.attname, source.attnum))
+           OR m.excluded_columns IS NOT NULL AND EXISTS (SELECT FROM ces_internal.generation_sources(a) AS source
+                                                         WHERE ces_internal.hides_column(m, source.attname, source.attnum))
     FROM pg_attribute AS a WHERE a.attrelid = m.relid AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum;
 END $$;
 
@@ -117,8 +122,10 @@ CREATE FUNCTION ces_internal.store_columns(m ces.group_member) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE ces.group_member AS stored
-    SET (partition_column, included_columns, excluded_columns, former_columns, hidden_numbers, filter_numbers)
-      = (m.partition_column, m.included_columns, m.excluded_columns, m.former_columns, m.hidden_numbers, m.filter_numbers)
+    SET (partition_column, included_columns, excluded_columns, former_columns, hidden_numbers, filter_numbers,
+         key_columns, key_numbers, key_is_given, masked_columns, masks, mask_numbers, mask_secrets)
+      = (m.partition_column, m.included_columns, m.excluded_columns, m.former_columns, m.hidden_numbers, m.filter_numbers,
+         m.key_columns, m.key_numbers, m.key_is_given, m.masked_columns, m.masks, m.mask_numbers, m.mask_secrets)
     WHERE relid = m.relid AND group_id = m.group_id AND stored IS DISTINCT FROM m;
     IF FOUND THEN
         PERFORM ces_internal.invalidate(m.relid);
@@ -129,8 +136,9 @@ END $$;
 -- without numbers are of a release that did not mark the names of dropped columns as former.
 CREATE FUNCTION ces_internal.lost_column(m ces.group_member) RETURNS text STABLE
 RETURN (ces_internal.names_without(
-    (m).filter_columns || CASE WHEN (m).hidden_numbers IS NOT NULL
-                               THEN ces_internal.names_without((m).excluded_columns, (m).former_columns) END,
+    (m).filter_columns || (m).key_columns
+    || ARRAY(SELECT name FROM unnest((m).masked_columns, (m).mask_numbers) AS e (name, number) WHERE number > 0)
+    || CASE WHEN (m).hidden_numbers IS NOT NULL THEN ces_internal.names_without((m).excluded_columns, (m).former_columns) END,
     ARRAY(SELECT name FROM ces_internal.columns_of(m))))[1];
 
 -- A restore numbers each table's columns anew.
@@ -139,7 +147,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
     m ces.group_member;
 BEGIN
-    FOR m IN SELECT * FROM ces.group_member WHERE coalesce(included_columns, excluded_columns, filter_columns) IS NOT NULL LOOP
+    FOR m IN SELECT * FROM ces.group_member
+             WHERE coalesce(included_columns, excluded_columns, filter_columns, key_columns, masks) IS NOT NULL LOOP
         IF ces_internal.lost_column(m) IS NOT NULL THEN
             PERFORM ces_internal.fail('undefined_column', NULL,
                                       format('column "%s" of table %s was changed while ces could not see it',
@@ -147,6 +156,7 @@ BEGIN
                                       format('Remove the table from stream group "%s", and add it again with its present columns.',
                                              (SELECT name FROM ces.group_config WHERE group_id = m.group_id)));
         END IF;
+        m := ces_internal.with_mask_numbers(ces_internal.with_key(m, m.key_columns));
         PERFORM ces_internal.store_columns(ces_internal.with_numbers(m));
     END LOOP;
 END $$;

@@ -4,28 +4,40 @@ CREATE FUNCTION ces_internal.announces_ddl(root regclass, group_name text) RETUR
 RETURN EXISTS (SELECT FROM ces.group_member AS m JOIN ces.group_config AS g USING (group_id)
                WHERE m.relid = root AND g.name = group_name AND m.ddl_events);
 
--- To a group's consumers, a key with a hidden column is no key.
-CREATE FUNCTION ces_internal.visible_key(m ces.group_member, key jsonb) RETURNS jsonb IMMUTABLE
-RETURN CASE WHEN EXISTS (SELECT FROM jsonb_array_elements_text(key) AS name WHERE ces_internal.hides_column(m, name))
-            THEN '[]' ELSE key END;
+-- Returns the key as the group's consumers see it, given the table's own.  With a hidden column it is no key,
+-- unless Debezium would send that column, and so it is with a mask that makes keys collide.
+CREATE FUNCTION ces_internal.visible_key(g ces.group_config, m ces.group_member, table_key jsonb) RETURNS jsonb STABLE
+RETURN (SELECT CASE WHEN EXISTS (SELECT FROM jsonb_array_elements_text(key) AS name
+                                 WHERE NOT ces_internal.keeps_values_apart(ces_internal.mask_of(m, name))
+                                    OR ces_internal.hides_column(m, name)
+                                       AND NOT ((m).key_columns IS NOT NULL AND ces_internal.has_debezium_keys(g)))
+                    THEN '[]' ELSE key END
+        FROM coalesce(to_jsonb((m).key_columns), table_key) AS key);
 
 -- Returns a change, other than of the key, as the group's consumers would see it, or NULL.  "was" and
 -- "m" are the member before and after the statement.  A column can be renamed into sight or out of
--- it.  A partition's bound is left out, because it may show a hidden column's values.
+-- it.  A partition's bound is left out, because it may show a hidden or masked column's values.
 CREATE FUNCTION ces_internal.visible_change(ddl ces_internal.ddl, was ces.group_member, m ces.group_member, change jsonb)
-RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     operation text := change->>'operation';
     number integer := CASE WHEN ddl.is_guarded THEN change->>'number' END;
     new_name text := coalesce(change->>'new_column', change->>'column');
     was_sent boolean := operation <> 'ADD_COLUMN' AND NOT ces_internal.hides_column(was, change->>'column', number);
     is_sent boolean := operation <> 'DROP_COLUMN' AND NOT ces_internal.hides_column(m, new_name, number);
+    mask text := split_part(ces_internal.mask_of(m, new_name, number), ':', 1);
 BEGIN
     -- No record has a virtual generated column.
     IF change ? 'is_virtual' THEN
         RETURN NULL;
-    ELSIF m.included_columns IS NULL AND m.excluded_columns IS NULL THEN
+    ELSIF coalesce(m.included_columns, m.excluded_columns, m.masks) IS NULL THEN
         RETURN change;
+    ELSIF mask IS NOT NULL THEN
+        change := change || jsonb_build_object('mask', mask);
+        IF operation = 'RENAME_COLUMN'
+           AND ces_internal.mask_of(was, change->>'column', number) IS DISTINCT FROM ces_internal.mask_of(m, new_name, number) THEN
+            change := change || jsonb_build_object('changes_values', ces_internal.has_rows(m.relid));
+        END IF;
     END IF;
     RETURN CASE WHEN new_name IS NULL OR was_sent AND is_sent THEN change - 'bound'
                 WHEN was_sent THEN change - 'new_column' || '{"operation": "DROP_COLUMN"}'
@@ -36,14 +48,14 @@ CREATE FUNCTION ces_internal.common_value(relid regclass, column_name text, is_n
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_common_value';
 
 -- Returns the fields of an ADD_COLUMN that say what the existing rows have in the column: the one value of
--- them all, or else that the consumer cannot know.  An earlier library cannot look.
+-- them all, or else that the consumer cannot know.  An earlier library cannot look, and under a mask we must not.
 CREATE FUNCTION ces_internal.added_values(m ces.group_member, column_name text, is_new boolean) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
     is_common boolean;
     value text;
 BEGIN
-    IF ces_internal.version_problem() IS NULL THEN
+    IF ces_internal.version_problem() IS NULL AND ces_internal.mask_of(m, column_name) IS NULL THEN
         SELECT * INTO is_common, value FROM ces_internal.common_value(m.relid, column_name, is_new);
     ELSE
         is_common := NOT ces_internal.has_rows(m.relid);
@@ -56,18 +68,20 @@ END $$;
 
 -- Returns whether a change gives an existing row's records another key, or another "pkkey".  Debezium's
 -- key is an object, so it has the columns' names too.
-CREATE FUNCTION ces_internal.respells_key(g ces.group_config, m ces.group_member, key jsonb, change jsonb)
+CREATE FUNCTION ces_internal.respells_key(g ces.group_config, was ces.group_member, m ces.group_member, key jsonb,
+                                          change jsonb)
 RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     column_name text := change->>'column';
+    mask text := ces_internal.mask_of(was, column_name);
 BEGIN
-    IF change->>'respells' = 'text' THEN
-        RETURN key ? column_name OR column_name = m.partition_column;
+    IF change->>'respells' = 'text' OR mask IS DISTINCT FROM ces_internal.mask_of(m, coalesce(change->>'new_column', column_name)) THEN
+        RETURN key ? column_name OR column_name = was.partition_column;
     END IF;
-    RETURN key ? column_name AND g.encoding = 'Debezium'
+    RETURN key ? column_name AND ces_internal.has_debezium_keys(g)
            AND (ces_internal.partition_schemes())[g.partition_scheme] = 'PrimaryKey'
            AND CASE change->>'operation' WHEN 'RENAME_COLUMN' THEN ces_internal.has_rows(m.relid)
-                    ELSE change->>'respells' = 'debezium' OR change->>'respells' = 'schema' AND g.schemas END;
+                    ELSE mask IS NULL AND (change->>'respells' = 'debezium' OR change->>'respells' = 'schema' AND g.schemas) END;
 END $$;
 
 -- Returns the CHANGE_KEY that the group's consumers would see, or NULL.  They may see one though the
@@ -79,6 +93,7 @@ DECLARE
     real_change jsonb := (SELECT c FROM unnest(ddl.changes) AS c WHERE c->>'operation' = 'CHANGE_KEY');
     old_key jsonb := real_change->'key';
     new_key jsonb := real_change->'new_key';
+    has_other_columns boolean := was.key_numbers IS DISTINCT FROM m.key_numbers OR m.key_columns IS NULL AND real_change IS NOT NULL;
 BEGIN
     IF real_change IS NULL THEN
         SELECT coalesce(jsonb_agg(coalesce(c->>'column', a.attname) ORDER BY k.place), '[]'),
@@ -89,18 +104,18 @@ BEGIN
         LEFT JOIN unnest(ddl.changes) AS c ON c->>'operation' = 'RENAME_COLUMN' AND c->>'new_column' = a.attname
         WHERE x.indrelid = m.relid AND ces_internal.is_table_key(x);
     END IF;
-    old_key := ces_internal.visible_key(was, old_key);
-    new_key := ces_internal.visible_key(m, new_key);
+    old_key := ces_internal.visible_key(g, was, old_key);
+    new_key := ces_internal.visible_key(g, m, new_key);
 
     -- No consumer has a row of an empty table under no key.
     IF old_key = '[]' AND new_key <> '[]' AND NOT ces_internal.has_rows(m.relid) THEN
         RETURN NULL;
-    ELSIF old_key <> new_key AND (real_change IS NOT NULL OR '[]' IN (old_key, new_key)) THEN
+    ELSIF old_key <> new_key AND (has_other_columns OR '[]' IN (old_key, new_key)) THEN
         RETURN ces_internal.change('CHANGE_KEY', jsonb_build_object('key', old_key, 'new_key', new_key));
     END IF;
     RETURN (SELECT ces_internal.change('CHANGE_KEY', jsonb_build_object('key', old_key, 'new_key', new_key,
                                                                         'respells', c->'column'))
-            FROM unnest(ddl.changes) AS c WHERE ces_internal.respells_key(g, was, old_key, c) LIMIT 1);
+            FROM unnest(ddl.changes) AS c WHERE ces_internal.respells_key(g, was, m, old_key, c) LIMIT 1);
 END $$;
 
 -- Refuses a change to a column that the group's row filter or partitioning depends on.  pg_restore
@@ -127,8 +142,8 @@ BEGIN
 END $$;
 
 -- Refuses a change after which a consumer's copy would be wrong with no sign of it.
-CREATE FUNCTION ces_internal.guard_consumers(ddl ces_internal.ddl, group_name text, change jsonb) RETURNS void
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION ces_internal.guard_consumers(ddl ces_internal.ddl, group_name text, m ces.group_member, change jsonb)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM ces_internal.refuse_ddl(ddl, group_name, rule.number, rule.action || ' table ' || ces_internal.ddl_table(ddl),
                                     'Remove the table from the group first, or stream it with ddl_events => 1.')
@@ -137,7 +152,8 @@ BEGIN
                  ('CHANGE_KEY', change ? 'respells', CES_ERROR_DROP_KEY,
                   format('change the record keys made from column "%s" of', change->>'respells')),
                  ('CHANGE_KEY', NOT change ? 'respells' AND change->'key' = '[]', CES_ERROR_ADD_KEY, 'add a primary key to'),
-                 ('CHANGE_KEY', NOT change ? 'respells' AND change->'key' <> '[]', CES_ERROR_DROP_KEY, 'drop or change the primary key of'),
+                 ('CHANGE_KEY', NOT change ? 'respells' AND change->'key' <> '[]', CES_ERROR_DROP_KEY,
+                  CASE WHEN m.key_columns IS NULL THEN 'drop or change the primary key of' ELSE 'change the record key of' END),
                  ('ALTER_COLUMN_TYPE', (change->'changes_values')::boolean, CES_ERROR_SCHEMA_CHANGE,
                   format('compute new values for column "%s" of', change->>'column'))
          ) AS rule (operation, applies, number, action)
@@ -166,7 +182,7 @@ END $$;
 CREATE FUNCTION ces_internal.stream_change(ddl ces_internal.ddl, g ces.group_config, m ces.group_member, change jsonb)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM ces_internal.guard_consumers(ddl, g.name, change) WHERE NOT m.ddl_events;
+    PERFORM ces_internal.guard_consumers(ddl, g.name, m, change) WHERE NOT m.ddl_events;
     IF change IS NOT NULL AND ddl.is_guarded AND ddl.is_done THEN
         PERFORM ces_internal.announce_ddl(ddl, m, change) WHERE m.ddl_events;
         PERFORM ces_internal.keep_mirrored(ddl, g, m, change);
@@ -188,7 +204,8 @@ BEGIN
     FOR was IN SELECT member.* FROM ces.group_member AS member JOIN ces.group_config USING (group_id)
                WHERE relid = ddl.relid ORDER BY name LOOP
         SELECT * INTO g FROM ces.group_config WHERE group_id = was.group_id;
-        m := CASE WHEN ddl.is_done THEN ces_internal.following_columns(was, ddl) ELSE was END;
+        m := CASE WHEN ddl.is_done THEN ces_internal.following_masks(ces_internal.following_columns(was, ddl), ddl) ELSE was END;
+        m := ces_internal.following_key(g, m, ddl);
 
         FOR change IN SELECT c FROM unnest(ddl.changes) AS c WHERE c->>'operation' <> 'CHANGE_KEY' LOOP
             PERFORM ces_internal.guard_settings(ddl, g.name, was, m, change);
@@ -198,8 +215,8 @@ BEGIN
             END IF;
             PERFORM ces_internal.stream_change(ddl, g, m, seen);
         END LOOP;
-        PERFORM ces_internal.stream_change(ddl, g, m, ces_internal.visible_key_change(ddl, g, was, m));
-        IF m IS DISTINCT FROM was AND ddl.changes[1]->>'operation' IS DISTINCT FROM 'DROP_TABLE' THEN
+        PERFORM ces_internal.stream_change(ddl, g, was, ces_internal.visible_key_change(ddl, g, was, m));
+        IF ddl.is_done AND m IS DISTINCT FROM was AND ddl.changes[1]->>'operation' IS DISTINCT FROM 'DROP_TABLE' THEN
             PERFORM ces_internal.store_columns(m);
         END IF;
     END LOOP;

@@ -121,7 +121,10 @@ DECLARE
     is_event_hubs boolean := ces_internal.is_event_hubs(g.destination_type);
     needs_kafka boolean := c.kind IN ('Client Certificate', 'Anonymous') OR c.mechanism LIKE 'SCRAM%';
 BEGIN
-    IF (CASE WHEN needs_kafka THEN is_event_hubs ELSE c.kind <> 'Password' AND NOT is_event_hubs END) THEN
+    IF c.kind = 'Mask Secret' THEN
+        PERFORM ces_internal.refuse_credential(format('stream group "%s" cannot log in with credential "%s"', g.name, c.name),
+                                               'A Mask Secret is for column_masks.');
+    ELSIF (CASE WHEN needs_kafka THEN is_event_hubs ELSE c.kind <> 'Password' AND NOT is_event_hubs END) THEN
         PERFORM ces_internal.fail('invalid_parameter_value', CES_ERROR_UNSUPPORTED_IDENTITY,
                                   format('stream group "%s" cannot log in by %s', g.name, coalesce(c.mechanism, c.kind)),
                                   format('That is for destination_type %s.',

@@ -17,7 +17,9 @@ SELECT g.name AS stream_group_name, m.relid AS object_name, n.nspname::text AS s
        c.relname::text AS table_name, m.table_id, m.include_all_columns, m.include_old_values,
        m.include_old_lob_values, m.max_column_size_kb, t.allow_partition_switch, m.ddl_events,
        m.partition_column AS partition_key_column_name, m.included_columns, m.excluded_columns, m.row_filter,
-       m.enable_lsn, coalesce(m.replica_identity, 'full') AS replica_identity, m.mirrored
+       m.enable_lsn, coalesce(m.replica_identity, 'full') AS replica_identity, m.mirrored,
+       CASE WHEN m.key_is_given THEN m.key_columns END AS key_columns,
+       ces_internal.masks_text(m.masked_columns, m.masks, m.mask_numbers) AS column_masks
 FROM ces.group_member AS m
 JOIN ces.group_config AS g USING (group_id)
 JOIN ces.tracker AS t ON (t.relid, t.feature, t.name) = (m.relid, 'stream', g.name)

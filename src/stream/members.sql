@@ -35,7 +35,7 @@ CREATE FUNCTION ces_internal.sp_add_object_to_event_stream_group(
     max_column_size_kb integer DEFAULT NULL, allow_partition_switch ces.flag DEFAULT 0,
     ddl_events ces.flag DEFAULT NULL, if_not_exists ces.flag DEFAULT 0, snapshot ces.flag DEFAULT 0,
     included_columns text DEFAULT NULL, excluded_columns text DEFAULT NULL, row_filter text DEFAULT NULL,
-    replica_identity text DEFAULT 'full')
+    replica_identity text DEFAULT 'full', key_columns text DEFAULT NULL, column_masks text DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     g ces.group_config := ces_internal.find_group(stream_group_name);
@@ -81,6 +81,7 @@ BEGIN
     m.partition_column := ces_internal.partition_column_of(g, m.relid);
     m := ces_internal.with_columns(m, included_columns, excluded_columns);
     m := ces_internal.with_numbers(ces_internal.with_filter(m, row_filter));
+    m := ces_internal.with_key_columns(g, ces_internal.with_masks(m, column_masks), key_columns);
     m := ces_internal.with_identity(m, replica_identity);
     PERFORM ces_internal.check_selection_size(m);
     m.enable_lsn := ces_internal.full_lsn('stream', ces_internal.wal_end());

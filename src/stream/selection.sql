@@ -45,11 +45,6 @@ BEGIN
         PERFORM ces_internal.fail('invalid_parameter_value', NULL,
                                   format('cannot leave out column "%s" of table %s', m.partition_column, m.relid),
                                   'The group is partitioned by that column, so its value is each record''s key.');
-    ELSIF EXISTS (SELECT FROM pg_index AS x
-                  JOIN pg_attribute AS a ON a.attrelid = x.indrelid AND a.attnum = ANY (ces_internal.index_key(x))
-                  WHERE x.indrelid = m.relid AND ces_internal.is_table_key(x) AND a.attname = ANY (hidden)) THEN
-        RAISE WARNING 'table % will be streamed as if it had no primary key', m.relid
-            USING DETAIL = 'A column of its key is left out.';
     END IF;
     RETURN m;
 END $$;
@@ -71,7 +66,7 @@ LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF pg_column_size(m) > 7600 THEN
         PERFORM ces_internal.fail('program_limit_exceeded', NULL,
-                                  format('the column list and row filter of table %s are too long', m.relid),
+                                  format('the column lists, masks and row filter of table %s are too long', m.relid),
                                   'Together they may take about 7 kB.');
     END IF;
 END $$;

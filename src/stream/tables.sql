@@ -51,6 +51,13 @@ CREATE TABLE ces.group_member (
     filter_numbers smallint[],
     replica_identity text,
     mirrored boolean NOT NULL DEFAULT false,
+    key_columns text[],
+    key_numbers smallint[],
+    key_is_given boolean,
+    masked_columns text[],
+    masks text[],
+    mask_numbers smallint[],
+    mask_secrets text[],
     UNIQUE (relid, group_id)
 ) WITH (user_catalog_table = true, toast_tuple_target = 8160);
 ALTER TABLE ces.group_member REPLICA IDENTITY FULL,
@@ -65,6 +72,13 @@ COMMENT ON COLUMN ces.group_member.former_columns IS 'the names that listed colu
 COMMENT ON COLUMN ces.group_member.hidden_numbers IS 'a bit for each column number, set if the column is left out';
 COMMENT ON COLUMN ces.group_member.filter_numbers IS 'the numbers of filter_columns';
 COMMENT ON COLUMN ces.group_member.replica_identity IS 'full or key; NULL means full';
+ALTER TABLE ces.group_member
+    ALTER key_columns SET STORAGE PLAIN, ALTER key_numbers SET STORAGE PLAIN, ALTER masked_columns SET STORAGE PLAIN,
+    ALTER masks SET STORAGE PLAIN, ALTER mask_numbers SET STORAGE PLAIN, ALTER mask_secrets SET STORAGE PLAIN;
+COMMENT ON COLUMN ces.group_member.key_columns IS 'the columns of the record key; NULL for the primary key';
+COMMENT ON COLUMN ces.group_member.key_is_given IS 'true if the user chose key_columns, and NULL if they are Debezium''s choice';
+COMMENT ON COLUMN ces.group_member.masked_columns IS 'the present and former names of the masked columns; masks and mask_numbers have an element for each';
+COMMENT ON COLUMN ces.group_member.mask_secrets IS 'the name of each secret that a mask hashes with, and then the sealed secret in hex';
 
 SELECT pg_extension_config_dump('ces.group_config', '');
 SELECT pg_extension_config_dump('ces.group_member', '');

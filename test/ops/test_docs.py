@@ -51,6 +51,8 @@ GIVEN = {
     + groups("eu", "audit", "orders")
     + """CREATE TABLE customers (id int PRIMARY KEY, password_hash text, notes text,
                                  region text, is_test boolean);
+         CREATE TABLE patients (ssn text PRIMARY KEY, phone text, name text, note text);
+         CREATE TABLE visits (ssn text); CREATE TABLE readings (sensor int, taken_at date);
          CREATE SCHEMA sales CREATE TABLE leads (id int PRIMARY KEY);
          CREATE ROLE app;""",
 }

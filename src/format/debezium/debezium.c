@@ -85,9 +85,10 @@ prepare(const CesTableView *view)
 	CesBuffer buffer;
 
 	ces_buffer_init(&buffer);
-	debezium->types = schema.types = palloc(table->column_count * sizeof(CesDebeziumType *));
-	debezium->labels = palloc(table->column_count * sizeof(CesText));
-	for (int i = 0; i < table->column_count; i++)
+	debezium->types = schema.types =
+		palloc(ces_described_columns(table) * sizeof(CesDebeziumType *));
+	debezium->labels = palloc(ces_described_columns(table) * sizeof(CesText));
+	for (int i = 0; i < ces_described_columns(table); i++)
 	{
 		const CesColumn *column = &table->columns[i];
 

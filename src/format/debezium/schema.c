@@ -136,7 +136,8 @@ append_field(CesBuffer *buffer, const CesDebeziumSchema *schema, int index)
 	ces_append_text(buffer, ces_text(column->not_null ? "false" : "true"));
 	if (type->meaning)
 		ces_append_text(buffer, ces_text(type->meaning));
-	append_default(buffer, type, default_expression(schema->table->relid, column->number));
+	if (!column->hides_default)
+		append_default(buffer, type, default_expression(schema->table->relid, column->number));
 	ces_append_literal(buffer, ",\"field\":\"");
 	ces_append_name(buffer, column->name, 1);
 	ces_append_literal(buffer, "\"}");
