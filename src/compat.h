@@ -24,10 +24,13 @@
 #include "varatt.h"
 #define ces_owns_database(database, role) object_ownercheck(DatabaseRelationId, database, role)
 #define ces_owns_relation(relid, role) object_ownercheck(RelationRelationId, relid, role)
+#define ces_schema_aclcheck(schema, role, mode)                                                    \
+	object_aclcheck(NamespaceRelationId, schema, role, mode)
 #define ces_slot_is_invalidated(data) ((data)->invalidated != RS_INVAL_NONE)
 #else
 #define ces_owns_database(database, role) pg_database_ownercheck(database, role)
 #define ces_owns_relation(relid, role) pg_class_ownercheck(relid, role)
+#define ces_schema_aclcheck(schema, role, mode) pg_namespace_aclcheck(schema, role, mode)
 #define ces_slot_is_invalidated(data) ((data)->invalidated_at != InvalidXLogRecPtr)
 #endif
 

@@ -24,6 +24,9 @@ JOIN pg_depend AS d ON (d.classid, d.objid, d.deptype) = (o.catalog, o.id, 'e')
 JOIN pg_extension AS e ON e.oid = d.refobjid AND e.extname = 'ces'
 WHERE o.schema <> 'ces_upgrade'::regnamespace;
 
+-- Most of those are about to go.
+CREATE TABLE ces_upgrade.former_members AS TABLE ces_upgrade.members;
+
 -- A GRANT in this script would undo a user's REVOKE.  It would also record all of the object's
 -- privileges as the extension's own, and pg_dump leaves those out.  No command avoids that, so we
 -- take the users' changes out of the catalog here, and end.sql puts them back.

@@ -20,6 +20,6 @@ SELECT ces_internal.notify_workers() WHERE ces_internal.is_loaded();
 
 DROP ROUTINE ces_upgrade.set_privileges, ces_upgrade.set_body, ces_upgrade.hollow_out, ces_upgrade.drop_if_unused,
              ces_upgrade.retire;
-DROP TABLE ces_upgrade.changed_privileges;
+DROP TABLE ces_upgrade.changed_privileges, ces_upgrade.former_members;
 DROP VIEW ces_upgrade.members;
 DROP SCHEMA ces_upgrade;

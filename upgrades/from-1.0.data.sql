@@ -58,3 +58,11 @@ BEGIN
 END $$;
 
 SELECT ces_internal.list_naming_columns(relid) FROM ces.tracker;
+-- 1.0 did not record who chose a destination.  It can have been the database's owner, unless the group has
+-- a table which that role may not read.
+UPDATE ces.group_config AS g SET chosen_by = r.oid FROM pg_database AS d JOIN pg_roles AS r ON r.oid = d.datdba
+WHERE d.datname = current_database() AND NOT r.rolsuper
+  AND NOT EXISTS (SELECT FROM ces.group_member AS m WHERE m.group_id = g.group_id AND NOT ces_internal.may_read_table(r.oid, m.relid));
+SELECT ces_internal.invalidate('ces.group_config');
+UPDATE ces.set_aside_request AS r SET relid = c.oid, reader = pg_get_userbyid(c.relowner)
+FROM pg_class AS c WHERE c.oid::regclass::text = r.object_name;

@@ -103,7 +103,7 @@ COMMENT ON TABLE ces.capture_bound IS 'where a capture instance took over in mid
 SELECT pg_extension_config_dump('ces.capture_bound', '');
 GRANT SELECT ON ces.capture_bound TO pg_database_owner;
 ALTER TABLE ces.set_aside_request
-    ADD scope text NOT NULL DEFAULT 'event', ADD relid oid, ADD row_major pg_lsn, ADD row_minor bigint;
+    ADD scope text NOT NULL DEFAULT 'event', ADD relid regclass, ADD row_major pg_lsn, ADD row_minor bigint;
 
 -- A flag may be a string, such as N'1'.
 CREATE CAST (character AS ces.flag) WITH INOUT AS IMPLICIT;
@@ -140,3 +140,44 @@ COMMENT ON COLUMN ces.group_member.key_is_given IS 'true if the user chose key_c
 COMMENT ON COLUMN ces.group_member.masked_columns IS 'the present and former names of the masked columns; masks and mask_numbers have an element for each';
 COMMENT ON COLUMN ces.group_member.mask_secrets IS 'the name of each secret that a mask hashes with, and then the sealed secret in hex';
 ALTER TABLE ces.credential_key SET (user_catalog_table = true);
+-- Who may get a table's rows through a group.
+ALTER TABLE ces.group_config ADD chosen_by oid;
+ALTER TABLE ces.group_member ADD shared_with oid, ADD dropped_numbers varbit;
+ALTER TABLE ces.set_aside_request ADD reader name;
+COMMENT ON COLUMN ces.group_config.chosen_by IS 'the role that gave the destination, unless it was a superuser';
+ALTER TABLE ces.group_member ALTER dropped_numbers SET STORAGE PLAIN;
+COMMENT ON COLUMN ces.group_member.shared_with IS 'the group''s chosen_by, if that role could not read the table when it was added';
+COMMENT ON COLUMN ces.group_member.dropped_numbers IS 'a bit for each column number, set if the column has been dropped';
+COMMENT ON COLUMN ces.set_aside_request.reader IS 'the role that may see the records once the table is gone';
+ALTER TABLE ces.set_aside_record ALTER key SET STATISTICS 0, ALTER value SET STATISTICS 0;
+ALTER TABLE ces.capture_overflow ALTER column_values SET STATISTICS 0;
+DELETE FROM pg_statistic WHERE starelid = 'ces.set_aside_record'::regclass;
+
+-- ALTER DEFAULT PRIVILEGES reached 1.0's routines too.  1.0 never touched the privileges of caller(), so
+-- those are what each routine began with, even if the rule is gone by now.
+DO $$
+DECLARE
+    born ces_upgrade.former_members := (SELECT m FROM ces_upgrade.former_members AS m WHERE is_internal AND name = 'caller');
+    is_closed boolean := NOT EXISTS (SELECT FROM aclexplode(nullif(coalesce(born.acl, born.default_acl), '{}')) WHERE grantee = 0);
+    routine regprocedure;
+    loser regrole;
+BEGIN
+    UPDATE ces_upgrade.changed_privileges SET acl = acl || makeaclitem(0, owner, 'EXECUTE', false)
+    WHERE is_closed AND catalog = 'pg_proc'::regclass AND name NOT IN ('emit', 'check_setup')
+      AND NOT acl @> makeaclitem(0, owner, 'EXECUTE', false);
+    FOR routine IN SELECT oid FROM pg_proc
+                   WHERE is_closed AND (pronamespace = 'ces'::regnamespace AND proname IN ('flag', 'flag_in', 'flag_out')
+                                        OR pronamespace = 'cdc'::regnamespace AND proname ~ '^fn_cdc_get_(all|net)_changes_') LOOP
+        CALL ces_upgrade.set_privileges('pg_proc', routine, born.owner, NULL);
+    END LOOP;
+
+    -- These two are not for everyone.
+    FOR loser IN SELECT a.grantee FROM aclexplode(nullif(born.acl, '{}')) AS a
+                   WHERE a.grantee NOT IN (0, born.owner, 'pg_database_owner'::regrole, 'pg_monitor'::regrole) LOOP
+        EXECUTE format('REVOKE ALL ON FUNCTION ces.emit, ces.check_setup FROM %s CASCADE', loser);
+        UPDATE ces_upgrade.changed_privileges
+        SET acl = ARRAY(SELECT item FROM unnest(acl) AS item
+                        WHERE NOT EXISTS (SELECT FROM aclexplode(ARRAY[item]) AS a WHERE loser IN (a.grantee, a.grantor)))
+        WHERE catalog = 'pg_proc'::regclass AND name IN ('emit', 'check_setup');
+    END LOOP;
+END $$;

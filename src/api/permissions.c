@@ -9,10 +9,12 @@
 #include "compat.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 
 #include "api/permissions.h"
 #include "catalog/config.h"
+#include "catalog/version.h"
 #include "cdc/access.h"
 
 static ExecutorCheckPerms_hook_type previous_hook;
@@ -31,6 +33,25 @@ would_see_secrets(Oid relid, Oid role)
 			relid == ces_config_table("credential_key"));
 }
 
+static bool
+would_see_others_events(Oid relid, Oid role)
+{
+	CesElevation elevation;
+	CesMismatch mismatch;
+	Datum judge;
+	bool result;
+
+	if (get_rel_namespace(relid) != get_namespace_oid("ces", true) ||
+		relid != ces_config_table("set_aside_record") || ces_find_version_mismatch(&mismatch))
+		return false;
+
+	ces_elevate(&elevation);
+	judge = DirectFunctionCall1(regprocin, CStringGetDatum("ces_internal.has_forbidden_records"));
+	result = DatumGetBool(OidFunctionCall1(DatumGetObjectId(judge), ObjectIdGetDatum(role)));
+	ces_end_elevation(&elevation);
+	return result;
+}
+
 /* Returns why the role may not read the relation, or NULL. */
 static const char *
 find_objection(Oid relid, Oid role)
@@ -43,6 +64,8 @@ find_objection(Oid relid, Oid role)
 		return "It was granted through the database's owner, who may no longer read its source.";
 	if (ces_overflow_is_forbidden(relid, role))
 		return "It has rows of a change table that you may not read.";
+	if (would_see_others_events(relid, role))
+		return "It has events of a table that you may not read.";
 	return NULL;
 }
 

@@ -34,6 +34,7 @@ read_group(CesConfigScan *scan)
 	group->revision = DatumGetInt32(ces_config_value(scan, "revision"));
 	group->paused = DatumGetBool(ces_config_value(scan, "paused"));
 	group->suspended = DatumGetBool(ces_config_value(scan, "suspended"));
+	group->chosen_by = DatumGetObjectId(ces_config_value(scan, "chosen_by"));
 	return group;
 }
 
@@ -118,6 +119,7 @@ ces_members_load(Oid relid)
 		member->row_filter = ces_config_text(&scan, "row_filter");
 		member->former_columns = ces_config_texts(&scan, "former_columns");
 		member->filter_columns = ces_config_texts(&scan, "filter_columns");
+		member->shared_with = DatumGetObjectId(ces_config_value(&scan, "shared_with"));
 		read_held_columns(&scan, member);
 		members = lappend(members, member);
 	}

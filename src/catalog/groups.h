@@ -42,6 +42,7 @@ typedef struct CesGroupConfig
 	int revision; /* counts the changes */
 	bool paused;
 	bool suspended; /* in a restored copy, until its destination is named again */
+	Oid chosen_by;	/* who gave the destination; InvalidOid for a superuser */
 } CesGroupConfig;
 
 /* One table's place in one group. */
@@ -60,6 +61,7 @@ typedef struct CesMember
 	List *included_columns; /* C strings; NIL for all */
 	List *excluded_columns;
 	char *row_filter; /* NULL for all rows */
+	Oid shared_with;  /* a chosen_by that gets the rows even if it may not read them */
 
 	/* These hold on to the columns; see stream/columns.sql.  A row of ces 1.0 has no numbers. */
 	List *former_columns;

@@ -22,6 +22,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/config.h"
+#include "catalog/readers.h"
 #include "cdc/access.h"
 
 /* Returns InvalidOid if the relation is no change table, or if its source has been dropped. */
@@ -37,19 +38,6 @@ ces_change_table_source(Oid relid)
 			source = DatumGetObjectId(ces_config_value(&scan, "source"));
 	ces_config_end(&scan);
 	return source;
-}
-
-static Oid
-database_owner(void)
-{
-	HeapTuple row = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
-	Oid owner;
-
-	if (!HeapTupleIsValid(row))
-		elog(ERROR, "cache lookup failed for database %u", MyDatabaseId);
-	owner = ((Form_pg_database) GETSTRUCT(row))->datdba;
-	ReleaseSysCache(row);
-	return owner;
 }
 
 /* Nobody is kept from the changes of a source that is gone. */
@@ -107,7 +95,8 @@ ces_change_table_grant_has_lapsed(Oid relid, Oid role)
 		!reads_through_database_owner(relid, role))
 		return false;
 	source = ces_change_table_source(relid);
-	return OidIsValid(source) && !may_select(source, database_owner()) && !may_select(source, role);
+	return OidIsValid(source) && !may_select(source, ces_database_owner()) &&
+		   !may_select(source, role);
 }
 
 static bool

@@ -101,6 +101,7 @@ CREATE TABLE ces.capture_overflow (
 COMMENT ON TABLE ces.capture_overflow IS 'change rows that their change tables would not take; the query functions return them';
 SELECT pg_extension_config_dump('ces.capture_overflow', '');
 GRANT SELECT ON ces.capture_overflow TO pg_database_owner;
+ALTER TABLE ces.capture_overflow ALTER column_values SET STATISTICS 0;
 
 -- Only capture learns these LSNs.  They have a table of their own so that it waits for no row's lock.
 CREATE TABLE ces.capture_bound (

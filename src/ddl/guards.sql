@@ -199,4 +199,20 @@ BEGIN
     GROUP BY root ORDER BY min(place);
     PERFORM ces_internal.follow_ddl(n) FROM unnest(notes) AS n;
     PERFORM ces_internal.list_naming_columns((n->>'relid')::oid) FROM unnest(notes) AS n;
+
+    -- Without this word, decode/missed.c takes the transaction for one that ran while we were not loaded.
+    PERFORM ces_internal.send_control('guarded', NULL, NULL, NULL, NULL, NULL);
+END $$;
+
+-- hypertable.c calls this at the end of a transaction that may have made one.
+CREATE FUNCTION ces_internal.check_hypertables() RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF ces_internal.is_superusers_table('_timescaledb_catalog.hypertable') THEN
+        PERFORM ces_internal.fail('wrong_object_type', CES_ERROR_UNSUPPORTED_TABLE,
+                                  format('cannot make tracked table %s a TimescaleDB hypertable', t.relid),
+                                  'Its chunks would change where ces cannot see it. Stop tracking the table first.')
+        FROM ONLY _timescaledb_catalog.hypertable AS h
+        JOIN ces.tracked_relation AS t ON t.relid = to_regclass(format('%I.%I', h.schema_name, h.table_name));
+    END IF;
 END $$;

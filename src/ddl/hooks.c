@@ -23,6 +23,7 @@
 #include "ddl/dump.h"
 #include "ddl/hooks.h"
 #include "ddl/names.h"
+#include "ddl/hypertable.h"
 #include "ddl/other_slots.h"
 #include "ddl/own_tables.h"
 #include "ddl/pins.h"
@@ -70,6 +71,8 @@ watch_access(CesStatement *statement, ObjectAccessType access, Oid catalog, Oid 
 	else if (access == OAT_POST_ALTER && catalog == InheritsRelationId &&
 			 ces_is_tracked(((ObjectAccessPostAlter *) argument)->auxiliary_id))
 		ces_statement_remember(statement, &statement->attached, object);
+	else if (access == OAT_POST_ALTER && catalog == RelationRelationId && ces_is_tracked(object))
+		statement->alters_tracked = true;
 }
 
 static void
@@ -78,7 +81,9 @@ on_object_access(ObjectAccessType access, Oid catalog, Oid object, int sub_id, v
 	if (previous_access_hook)
 		previous_access_hook(access, catalog, object, sub_id, argument);
 
-	if (access == OAT_DROP && catalog == DatabaseRelationId)
+	if (access == OAT_FUNCTION_EXECUTE)
+		ces_hypertable_note_call(object);
+	else if (access == OAT_DROP && catalog == DatabaseRelationId)
 		ces_vacate_database(object);
 	else if (access == OAT_DROP && catalog == ExtensionRelationId)
 		ces_on_drop_extension(object);
@@ -194,6 +199,7 @@ ces_hooks_init(void)
 		NULL, NULL, NULL);
 	ces_own_tables_init();
 	ces_subscription_init();
+	ces_hypertable_init();
 
 	previous_utility_hook = ProcessUtility_hook;
 	ProcessUtility_hook = on_utility;

@@ -348,7 +348,7 @@ finish(CesStatement *statement)
 			ces_statement_note(statement, lfirst_oid(cell),
 							   (CesIntent){.kind = CES_INTENT_ATTACHED});
 
-	if (statement->notes != NIL)
+	if (statement->notes != NIL || statement->alters_tracked)
 		report_notes(statement);
 	if (statement->filter_note)
 	{

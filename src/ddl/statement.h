@@ -46,8 +46,9 @@ typedef struct CesStatement
 	Oid extension;		  /* InvalidOid once the statement begins to drop ces */
 	const char *source;
 	int length;
-	text *text_value;	/* made of those two when first needed */
-	bool drops_indexes; /* it is DROP INDEX */
+	text *text_value;	 /* made of those two when first needed */
+	bool drops_indexes;	 /* it is DROP INDEX */
+	bool alters_tracked; /* if so, the guards leave word even of a table with no note */
 	const char *publication;
 	char *filter_note; /* what row filters named before a rename, or NULL */
 	List *notes;	   /* jsonb */

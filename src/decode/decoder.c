@@ -14,7 +14,9 @@
 #include "catalog/config.h"
 #include "catalog/history.h"
 #include "decode/decoder.h"
+#include "decode/missed.h"
 #include "decode/relations.h"
+#include "decode/truncated.h"
 
 typedef struct ImageSpace
 {
@@ -33,6 +35,7 @@ typedef struct Decoder
 	CesTransaction transaction;
 	bool awaits_guards; /* it has truncated a tracked table, and they have left no word yet */
 	bool has_begun;		/* the sink has been told of this transaction */
+	CesMissed missed;
 	CesScanCounts counts;
 	ImageSpace old;
 	ImageSpace new;
@@ -140,7 +143,8 @@ send_row(Decoder *decoder, void *prepared, Relation relation, ReorderBufferChang
 }
 
 static void
-send_control(Decoder *decoder, Relation relation, ReorderBufferChange *change)
+send_control(Decoder *decoder, ReorderBufferTXN *txn, Relation relation,
+			 ReorderBufferChange *change)
 {
 	CesConfigScan source = {.descriptor = RelationGetDescr(relation),
 							.row = ces_change_tuple(change->data.tp.newtuple)};
@@ -152,7 +156,36 @@ send_control(Decoder *decoder, Relation relation, ReorderBufferChange *change)
 						  .key = ces_config_text(&source, "key"),
 						  .payload = ces_config_text(&source, "payload")};
 
+	if (strcmp(control.kind, "guarded") == 0)
+	{
+		decoder->missed.is_guarded = true;
+		return;
+	}
+	if (!decoder->has_begun)
+		begin_for_sink(decoder, txn);
 	decoder->sink->control(decoder->sink, &control);
+}
+
+/* Sends the control records that stand in for the guards' own. */
+static void
+send_missed(Decoder *decoder, ReorderBufferTXN *txn, List *controls)
+{
+	ListCell *cell;
+
+	foreach(cell, controls)
+	{
+		if (!decoder->has_begun)
+			begin_for_sink(decoder, txn);
+		decoder->sink->control(decoder->sink, lfirst(cell));
+	}
+}
+
+static void
+settle_truncations(Decoder *decoder, ReorderBufferTXN *txn)
+{
+	if (decoder->awaits_guards)
+		send_missed(decoder, txn, decoder->missed.truncations);
+	decoder->missed.truncations = decoder->missed.truncated = NIL;
 }
 
 static void
@@ -161,6 +194,7 @@ on_begin(LogicalDecodingContext *context, ReorderBufferTXN *txn)
 	Decoder *decoder = context->output_plugin_private;
 
 	decoder->has_begun = decoder->awaits_guards = false;
+	ces_missed_begin(&decoder->missed);
 	ces_relations_sweep();
 }
 
@@ -184,29 +218,52 @@ is_word_from_guards(Relation relation, ReorderBufferChange *change)
 		   strcmp(ces_config_text(&row, "kind"), "cdc_ddl") == 0;
 }
 
+static inline void
+handle_change(Decoder *decoder, ReorderBufferTXN *txn, Relation relation,
+			  ReorderBufferChange *change)
+{
+	CesRelation *entry = ces_relations_get(decoder->sink, relation);
+
+	if (unlikely(decoder->awaits_guards) && is_word_from_guards(relation, change))
+	{
+		decoder->awaits_guards = false;
+		settle_truncations(decoder, txn);
+	}
+	else if (unlikely(decoder->missed.truncated != NIL) &&
+			 list_member_oid(decoder->missed.truncated, entry->relid))
+		settle_truncations(decoder, txn);
+	if (RelationIsUsedAsCatalogTable(relation))
+	{
+		ces_history_note_change(relation, change->lsn);
+		ces_missed_note_catalog_change(&decoder->missed, relation);
+	}
+
+	if (entry->is_control)
+	{
+		if (change->action == REORDER_BUFFER_CHANGE_INSERT)
+			send_control(decoder, txn, relation, change);
+	}
+	else if (entry->prepared != NULL)
+	{
+		if (!decoder->has_begun)
+			begin_for_sink(decoder, txn);
+		send_row(decoder, entry->prepared, relation, change);
+	}
+	else
+		entry->skipped_in = txn->xid;
+}
+
 static void
 on_change(LogicalDecodingContext *context, ReorderBufferTXN *txn, Relation relation,
 		  ReorderBufferChange *change)
 {
 	Decoder *decoder = context->output_plugin_private;
 	MemoryContext previous = MemoryContextSwitchTo(decoder->scratch);
-	CesRelation *entry = ces_relations_get(decoder->sink, relation);
 
-	if (unlikely(decoder->awaits_guards) && is_word_from_guards(relation, change))
-		decoder->awaits_guards = false;
-	if (RelationIsUsedAsCatalogTable(relation))
-		ces_history_note_change(relation, change->lsn);
-
-	if (entry->is_control ? change->action == REORDER_BUFFER_CHANGE_INSERT
-						  : entry->prepared != NULL)
-	{
-		if (!decoder->has_begun)
-			begin_for_sink(decoder, txn);
-		if (entry->is_control)
-			send_control(decoder, relation, change);
-		else
-			send_row(decoder, entry->prepared, relation, change);
-	}
+	if (unlikely(OidIsValid(relation->rd_rel->relrewrite)))
+		ces_missed_note_rewrite(&decoder->missed, relation->rd_rel->relrewrite);
+	else
+		handle_change(decoder, txn, relation, change);
 
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(decoder->scratch);
@@ -233,6 +290,8 @@ on_truncate(LogicalDecodingContext *context, ReorderBufferTXN *txn, int count, R
 		decoder->awaits_guards = true;
 		decoder->sink->truncate(decoder->sink, prepared, relations[i]);
 	}
+	if (decoder->awaits_guards && decoder->sink->feature == CES_STREAM)
+		ces_missed_note_truncation(&decoder->missed, count, relations);
 
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(decoder->scratch);
@@ -244,6 +303,16 @@ on_commit(LogicalDecodingContext *context, ReorderBufferTXN *txn, XLogRecPtr com
 	Decoder *decoder = context->output_plugin_private;
 	CesScanCounts *counts = &decoder->counts;
 	MemoryContext previous;
+
+	if (unlikely(rbtxn_has_catalog_changes(txn)))
+	{
+		previous = MemoryContextSwitchTo(decoder->scratch);
+		settle_truncations(decoder, txn);
+		ces_missed_conclude(&decoder->missed, txn);
+		send_missed(decoder, txn, decoder->missed.losses);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(decoder->scratch);
+	}
 
 	/* This lets a walsender keep its client informed while we have nothing to say. */
 	OutputPluginUpdateProgress(context, !decoder->has_begun);
@@ -293,6 +362,10 @@ ces_decoder_attach(LogicalDecodingContext *context, CesSink *sink, List *epochs)
 	decoder->epochs = epochs;
 	decoder->scratch =
 		AllocSetContextCreate(context->context, "ces change", ALLOCSET_DEFAULT_SIZES);
+	decoder->missed.feature = sink->feature;
+	decoder->missed.memory =
+		AllocSetContextCreate(context->context, "ces missed DDL", ALLOCSET_SMALL_SIZES);
+	context->options.receive_rewrites = context->reorder->output_rewrites = true;
 	context->output_plugin_private = decoder;
 	ces_relations_open();
 	ces_history_open();

@@ -18,9 +18,12 @@
 #include "catalog/groups.h"
 #include "decode/lineage.h"
 
-/* The table, and then each table that it inherits from, once, nearest first. */
-static List *
-inheritance_of(Oid relid)
+/*
+ * The table, and then each table that it inherits from, once, nearest first.  That includes the
+ * parent of a partition that is being detached.  A NULL snapshot is the catalogs' own.
+ */
+List *
+ces_inheritance(Oid relid, Snapshot snapshot)
 {
 	Relation catalog = table_open(InheritsRelationId, AccessShareLock);
 	List *tables = list_make1_oid(relid);
@@ -33,7 +36,7 @@ inheritance_of(Oid relid)
 
 		ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ,
 					ObjectIdGetDatum(list_nth_oid(tables, i)));
-		scan = systable_beginscan(catalog, InheritsRelidSeqnoIndexId, true, NULL, 1, &key);
+		scan = systable_beginscan(catalog, InheritsRelidSeqnoIndexId, true, snapshot, 1, &key);
 		while ((row = systable_getnext(scan)) != NULL)
 			tables = list_append_unique_oid(tables, ((Form_pg_inherits) GETSTRUCT(row))->inhparent);
 		systable_endscan(scan);
@@ -49,7 +52,7 @@ ces_lineage(Relation leaf)
 	Oid relid = RelationGetRelid(leaf);
 
 	return leaf->rd_rel->relispartition ? lcons_oid(relid, get_partition_ancestors(relid))
-										: inheritance_of(relid);
+										: ces_inheritance(relid, NULL);
 }
 
 /*
@@ -68,7 +71,7 @@ ces_has_nearer_member(const pg_uuid_t *group_id, Relation leaf, Oid ancestor)
 
 	foreach(table, list_delete_oid(ces_lineage(leaf), ancestor))
 	{
-		if (!list_member_oid(inheritance_of(lfirst_oid(table)), ancestor))
+		if (!list_member_oid(ces_inheritance(lfirst_oid(table), NULL), ancestor))
 			continue;
 		foreach(cell, ces_members_load(lfirst_oid(table)))
 			if (memcmp(&((CesMember *) lfirst(cell))->group_id, group_id, sizeof(pg_uuid_t)) == 0)

@@ -7,8 +7,10 @@
 
 #include "nodes/pg_list.h"
 #include "utils/relcache.h"
+#include "utils/snapshot.h"
 #include "utils/uuid.h"
 
+extern List *ces_inheritance(Oid relid, Snapshot snapshot);
 extern List *ces_lineage(Relation leaf);
 extern bool ces_has_nearer_member(const pg_uuid_t *group_id, Relation leaf, Oid ancestor);
 

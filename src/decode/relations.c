@@ -39,6 +39,7 @@ typedef struct RelationCache
 	HTAB *watched; /* syscache hash values of the objects that plans name */
 	bool watches_enums;
 	bool watches_definitions;
+	bool watches_roles;
 	bool trusts_log; /* the server replays every invalidation that a plan depends on */
 	bool is_preparing;
 	CesRelation *last_used;
@@ -71,7 +72,7 @@ mark_all_stale(void)
 	HASH_SEQ_STATUS scan;
 	CesRelation *entry;
 
-	cache->watches_enums = cache->watches_definitions = false;
+	cache->watches_enums = cache->watches_definitions = cache->watches_roles = false;
 	hash_seq_init(&scan, cache->entries);
 	while ((entry = hash_seq_search(&scan)) != NULL)
 	{
@@ -133,6 +134,13 @@ on_definition_change(Datum unused, int cache_id, uint32 hash_value)
 }
 
 static void
+on_role_change(Datum unused, int cache_id, uint32 hash_value)
+{
+	if (must_heed() && cache->watches_roles)
+		mark_all_stale();
+}
+
+static void
 forget_cache(void *freed)
 {
 	if (cache == freed)
@@ -174,6 +182,8 @@ ces_relations_open(void)
 		CacheRegisterSyscacheCallback(NAMESPACEOID, on_catalog_change, 0);
 		CacheRegisterSyscacheCallback(TYPEOID, on_catalog_change, 0);
 		CacheRegisterSyscacheCallback(ENUMOID, on_enum_change, 0);
+		CacheRegisterSyscacheCallback(AUTHOID, on_role_change, 0);
+		CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, on_role_change, 0);
 		CacheRegisterSyscacheCallback(RELOID, on_catalog_change, 0);
 		for (Size i = 0; i < lengthof(definitions); i++)
 			CacheRegisterSyscacheCallback(definitions[i], on_definition_change, 0);
@@ -346,6 +356,24 @@ ces_relations_watch_definitions(void)
 {
 	if (is_plan_for_cache())
 		cache->watches_definitions = true;
+}
+
+/* Outdates all plans when any role, or its membership of another, changes. */
+void
+ces_relations_watch_roles(void)
+{
+	if (is_plan_for_cache())
+		cache->watches_roles = true;
+}
+
+/* Whether the transaction that is being replayed has had a row of the table that the sink skipped.
+ */
+bool
+ces_relations_skipped_row(Oid relid, TransactionId xid)
+{
+	CesRelation *entry = hash_search(cache->entries, &relid, HASH_FIND, NULL);
+
+	return entry != NULL && entry->skipped_in == xid;
 }
 
 /* Frees the invalid entries, those of dropped tables among them.  None may be in use. */

@@ -13,8 +13,9 @@ typedef struct CesRelation
 {
 	Oid relid;
 	bool is_valid;
-	bool is_control; /* this is ces.control */
-	void *prepared;	 /* the sink's plan; NULL if it skips the table */
+	bool is_control;		  /* this is ces.control */
+	void *prepared;			  /* the sink's plan; NULL if it skips the table */
+	TransactionId skipped_in; /* the latest transaction with a row that it skipped */
 
 	/* The rest is private to relations.c. */
 	bool has_dependents;  /* other tables' plans were made from this one */
@@ -29,6 +30,7 @@ extern void ces_relations_open(void);
 extern CesRelation *ces_relations_get(CesSink *sink, Relation relation);
 extern void ces_relations_resume_plan(void);
 extern void ces_relations_finish_plan(void);
+extern bool ces_relations_skipped_row(Oid relid, TransactionId xid);
 extern void ces_relations_sweep(void);
 
 /* With these, a sink's prepare() tells what else its plan was made from. */
@@ -36,6 +38,7 @@ extern void ces_relations_watch(int cache_id, Oid object);
 extern void ces_relations_watch_table(Oid relid);
 extern void ces_relations_watch_enums(void);
 extern void ces_relations_watch_definitions(void);
+extern void ces_relations_watch_roles(void);
 
 /* These are for a worker, between the transactions that it decodes. */
 extern void ces_catalogs_begin_replay(void);

@@ -17,6 +17,7 @@
 #include "delivery/obstacle.h"
 #include "delivery/pool.h"
 #include "delivery/roster.h"
+#include "event/rights.h"
 
 /* How long a change of configuration may wait for a transaction to be sent. */
 #define RELOAD_PATIENCE_MS 1000
@@ -230,6 +231,7 @@ ces_roster_reload(CesDelivery *delivery)
 		AllocSetContextCreate(TopMemoryContext, "ces configuration", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(memory);
 	List *groups = NIL;
+	List *configs;
 	ListCell *cell;
 
 	Assert(!HistoricSnapshotActive());
@@ -239,7 +241,9 @@ ces_roster_reload(CesDelivery *delivery)
 
 	delivery->reload_lsn = ces_wal_end();
 	delivery->configuration_changes = pg_atomic_read_u32(&delivery->status->configuration_changes);
-	foreach(cell, ces_groups_load())
+	configs = ces_groups_load();
+	ces_rights_reload(configs, delivery->reload_lsn);
+	foreach(cell, configs)
 	{
 		const CesGroupConfig *config = lfirst(cell);
 		CesGroup *group;

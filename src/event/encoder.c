@@ -9,6 +9,7 @@
 
 #include "event/control.h"
 #include "event/encoder.h"
+#include "event/rights.h"
 #include "event/route.h"
 #include "event/segment.h"
 #include "event/truncation.h"
@@ -215,6 +216,8 @@ on_row(CesSink *sink, void *prepared, const CesRow *row)
 
 		if (!begin_row(encoder, route->channel, route->member->relid))
 			continue;
+		if (unlikely(row->lsn >= route->allowed_until))
+			route->allowed_until = ces_rights_check(route->member, row->lsn);
 		if (unlikely(!route->is_complete))
 			ces_route_complete(route, encoder->outlet, row->leaf);
 		route_row(encoder, route, row);
@@ -233,6 +236,8 @@ on_control(CesSink *sink, const CesControl *control)
 	CesChannel *channel = group ? outlet->channel(outlet, group) : NULL;
 	CesMessage *message;
 
+	if (strcmp(control->kind, "missed") == 0)
+		ces_truncation_note_loss(control);
 	if (channel == NULL || !begin_row(encoder, channel, table.relid))
 		return;
 	if ((message = next_message(encoder, channel)) != NULL)

@@ -15,9 +15,10 @@
 typedef struct CesRoute
 {
 	CesChannel *channel;
-	const CesMember *member; /* the table that the rows are sent as */
-	List *members;			 /* that, and then the group's tables below it that have these rows */
-	bool is_complete;		 /* of the rest, only view.group is set before that */
+	const CesMember *member;  /* the table that the rows are sent as */
+	List *members;			  /* that, and then the group's tables below it that have these rows */
+	XLogRecPtr allowed_until; /* rights.c must be asked about a row from here on */
+	bool is_complete;		  /* of the rest, only view.group is set before that */
 
 	CesTableView view;
 	const CesFormat *format;

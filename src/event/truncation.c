@@ -1,6 +1,7 @@
 /*
  * truncation.c
- *		Records a gap for each group whose table was truncated while the DDL guards were absent.
+ *		Records a gap for each group whose table was truncated, or had its rows changed by other
+ *		DDL, while the guards were absent.
  *
  * The guards announce or record a truncation after it has happened, so only the commit shows
  * whether they have.
@@ -24,63 +25,79 @@ typedef struct Truncation
 {
 	char *group;
 	char *table;
+	const char *reason; /* NULL for a truncation */
 } Truncation;
 
 /* A process decodes one transaction at a time, but an error can leave an earlier one's here. */
 static MemoryContext memory = NULL;
 static List *truncations = NIL;
 
+/* A group that has asked for DDL events gets one for a truncation; see decode/truncated.c. */
 static void
-note_for_group(const CesGroupConfig *group, Oid relid)
+note_for_groups(Oid relid, const char *table, const char *reason)
 {
-	char *table = quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
-											 get_rel_name(relid));
-	MemoryContext previous = MemoryContextSwitchTo(memory);
-	Truncation *truncation = palloc(sizeof(Truncation));
+	ListCell *cell;
 
-	*truncation = (Truncation){.group = pstrdup(group->name), .table = pstrdup(table)};
-	truncations = lappend(truncations, truncation);
-	MemoryContextSwitchTo(previous);
+	if (memory == NULL)
+		memory = AllocSetContextCreate(TopMemoryContext, "ces truncations", ALLOCSET_SMALL_SIZES);
+
+	foreach(cell, ces_members_load(relid))
+	{
+		const CesMember *member = lfirst(cell);
+		const CesGroupConfig *group = ces_group_load(&member->group_id);
+		MemoryContext previous;
+		Truncation *truncation;
+
+		if (group == NULL || (reason == NULL && member->ddl_events))
+			continue;
+		previous = MemoryContextSwitchTo(memory);
+		truncation = palloc(sizeof(Truncation));
+		*truncation = (Truncation){pstrdup(group->name), pstrdup(table), reason};
+		truncations = lappend(truncations, truncation);
+		MemoryContextSwitchTo(previous);
+	}
 }
 
 /* This is a sink's truncate(). */
 void
 ces_truncation_note(CesSink *sink, void *prepared, Relation leaf)
 {
-	ListCell *table;
 	ListCell *cell;
 
-	if (memory == NULL)
-		memory = AllocSetContextCreate(TopMemoryContext, "ces truncations", ALLOCSET_SMALL_SIZES);
-
-	foreach(table, ces_lineage(leaf))
+	foreach(cell, ces_lineage(leaf))
 	{
-		foreach(cell, ces_members_load(lfirst_oid(table)))
-		{
-			const CesGroupConfig *group = ces_group_load(&((CesMember *) lfirst(cell))->group_id);
+		Oid relid = lfirst_oid(cell);
+		char *schema = get_namespace_name(get_rel_namespace(relid));
 
-			if (group != NULL)
-				note_for_group(group, lfirst_oid(table));
-		}
+		note_for_groups(relid, quote_qualified_identifier(schema, get_rel_name(relid)), NULL);
 	}
+}
+
+/* Takes a control record from decode/missed.c, whose reasons are constants. */
+void
+ces_truncation_note_loss(const CesControl *loss)
+{
+	note_for_groups(loss->relid, loss->name, loss->payload);
 }
 
 /* A slot's own client cannot have anything written for it. */
 static void
 record(const Truncation *truncation, const CesTransaction *transaction)
 {
+	const char *reason = truncation->reason ? truncation->reason
+											: "the table was truncated while ces was not loaded";
 	CesLsn lsn;
 
-	ereport(WARNING, (errmsg("stream group \"%s\" misses a truncation of table %s",
-							 truncation->group, truncation->table),
-					  errdetail("It ran while ces was not loaded.")));
+	ereport(WARNING, (errmsg("stream group \"%s\" misses changes to table %s", truncation->group,
+							 truncation->table),
+					  errdetail("The cause is that %s.", reason)));
 	if (MyBgworkerEntry == NULL || strcmp(MyBgworkerEntry->bgw_library_name, "ces") != 0)
 		return;
 
-	ces_defer_sql("SELECT ces_internal.record_missed_truncation($1, $2, $3)", 3,
-				  (Oid[]){TEXTOID, TEXTOID, BYTEAOID},
+	ces_defer_sql("SELECT ces_internal.record_missed_ddl($1, $2, $3, $4)", 4,
+				  (Oid[]){TEXTOID, TEXTOID, TEXTOID, BYTEAOID},
 				  (Datum[]){CStringGetTextDatum(truncation->group),
-							CStringGetTextDatum(truncation->table),
+							CStringGetTextDatum(truncation->table), CStringGetTextDatum(reason),
 							ces_lsn_set(&lsn, transaction->epoch, transaction->commit_lsn)});
 }
 
@@ -92,8 +109,9 @@ ces_truncations_conclude(const CesTransaction *transaction)
 
 	if (likely(truncations == NIL))
 		return;
-	if (transaction != NULL && !transaction->is_truncation_guarded)
-		foreach(cell, truncations)
+	foreach(cell, truncations)
+		if (transaction != NULL &&
+			(((Truncation *) lfirst(cell))->reason || !transaction->is_truncation_guarded))
 			record(lfirst(cell), transaction);
 	truncations = NIL;
 	MemoryContextReset(memory);

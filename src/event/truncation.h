@@ -8,6 +8,7 @@
 #include "decode/sink.h"
 
 extern void ces_truncation_note(CesSink *sink, void *prepared, Relation leaf);
+extern void ces_truncation_note_loss(const CesControl *loss);
 extern void ces_truncations_conclude(const CesTransaction *transaction);
 
 #endif

@@ -45,6 +45,12 @@ RETURN (SELECT string_agg(CASE WHEN c.is_hidden THEN '1' ELSE '0' END, '' ORDER 
         LEFT JOIN ces_internal.columns_of(m) AS c ON c.number = n
         WHERE coalesce((m).included_columns, (m).excluded_columns) IS NOT NULL);
 
+-- See renumbering.sql.
+CREATE FUNCTION ces_internal.dropped_bits(m ces.group_member) RETURNS varbit STABLE
+RETURN (SELECT string_agg(attisdropped::integer::text, '' ORDER BY attnum)::varbit FROM pg_attribute
+        WHERE attrelid = (m).relid AND attnum > 0
+          AND coalesce((m).included_columns, (m).excluded_columns, (m).filter_columns, (m).key_columns, (m).masks) IS NOT NULL);
+
 -- Returns the elements of "names" that are not in "others", once each.
 CREATE FUNCTION ces_internal.names_without(names text[], others text[]) RETURNS text[] IMMUTABLE
 RETURN (SELECT array_agg(name ORDER BY place) FROM unnest(names) WITH ORDINALITY AS n (name, place)
@@ -82,6 +88,7 @@ BEGIN
     m.hidden_numbers := NULL;
     m := ces_internal.with_current_names(m);
     m.hidden_numbers := ces_internal.hidden_bits(m);
+    m.dropped_numbers := ces_internal.dropped_bits(m);
     m.filter_numbers := (
         SELECT array_agg((pg_get_object_address('table column', parse_ident(m.relid::text) || name, '{}')).objsubid ORDER BY place)
         FROM unnest(m.filter_columns) WITH ORDINALITY AS f (name, place));
@@ -115,6 +122,7 @@ BEGIN
     m := ces_internal.with_current_names(m);
     m.hidden_numbers := CASE WHEN ddl.is_guarded AND m.excluded_columns IS NOT NULL THEN ces_internal.hidden_bits(m)
                              ELSE numbers END;
+    m.dropped_numbers := CASE WHEN ddl.is_guarded THEN ces_internal.dropped_bits(m) ELSE m.dropped_numbers END;
     RETURN m;
 END $$;
 
@@ -123,9 +131,10 @@ LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE ces.group_member AS stored
     SET (partition_column, included_columns, excluded_columns, former_columns, hidden_numbers, filter_numbers,
-         key_columns, key_numbers, key_is_given, masked_columns, masks, mask_numbers, mask_secrets)
+         key_columns, key_numbers, key_is_given, masked_columns, masks, mask_numbers, mask_secrets, dropped_numbers)
       = (m.partition_column, m.included_columns, m.excluded_columns, m.former_columns, m.hidden_numbers, m.filter_numbers,
-         m.key_columns, m.key_numbers, m.key_is_given, m.masked_columns, m.masks, m.mask_numbers, m.mask_secrets)
+         m.key_columns, m.key_numbers, m.key_is_given, m.masked_columns, m.masks, m.mask_numbers, m.mask_secrets,
+         m.dropped_numbers)
     WHERE relid = m.relid AND group_id = m.group_id AND stored IS DISTINCT FROM m;
     IF FOUND THEN
         PERFORM ces_internal.invalidate(m.relid);
@@ -146,13 +155,15 @@ CREATE FUNCTION ces_internal.renumber_columns() RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     m ces.group_member;
+    doubtful text;
 BEGIN
     FOR m IN SELECT * FROM ces.group_member
              WHERE coalesce(included_columns, excluded_columns, filter_columns, key_columns, masks) IS NOT NULL LOOP
-        IF ces_internal.lost_column(m) IS NOT NULL THEN
+        doubtful := coalesce(ces_internal.lost_column(m), ces_internal.mistaken_column(m));
+        IF doubtful IS NOT NULL THEN
             PERFORM ces_internal.fail('undefined_column', NULL,
                                       format('column "%s" of table %s was changed while ces could not see it',
-                                             ces_internal.lost_column(m), m.relid),
+                                             doubtful, m.relid),
                                       format('Remove the table from stream group "%s", and add it again with its present columns.',
                                              (SELECT name FROM ces.group_config WHERE group_id = m.group_id)));
         END IF;

@@ -232,10 +232,10 @@ BEGIN ATOMIC
 END;
 
 -- The stream worker calls this, each time that it reads such a transaction.
-CREATE FUNCTION ces_internal.record_missed_truncation(group_name text, table_name text, lsn bytea) RETURNS void
+CREATE FUNCTION ces_internal.record_missed_ddl(group_name text, table_name text, reason text, lsn bytea) RETURNS void
 BEGIN ATOMIC
     INSERT INTO ces.gap (feature, name, object_name, reason, from_lsn, to_lsn)
-    SELECT 'stream', group_name, table_name, 'the table was truncated while ces was not loaded', lsn, lsn
+    SELECT 'stream', group_name, table_name, reason, lsn, lsn
     WHERE NOT EXISTS (SELECT FROM ces.gap AS g
                       WHERE (g.feature, g.name, g.object_name, g.from_lsn) = ('stream', group_name, table_name, lsn));
 END;

@@ -127,6 +127,7 @@ BEGIN
     g := ces_internal.with_topic_options(g, topic_options);
 
     INSERT INTO ces.group_config SELECT g.*;
+    PERFORM ces_internal.record_chooser(g, true);
     PERFORM ces_internal.groups_changed();
     RETURN 0;
 END $$;
@@ -156,6 +157,8 @@ BEGIN
         credential = g.credential, client_options = g.client_options, max_message_size_kb = g.max_message_size_kb,
         topic_options = g.topic_options
     WHERE c.group_id = g.group_id;
+    PERFORM ces_internal.record_chooser(g, destination_location IS NOT NULL)
+    WHERE num_nonnulls(destination_type, destination_location, destination_credential) > 0;
     PERFORM ces_internal.take_topics(g) WHERE num_nonnulls(destination_type, destination_location) > 0;
     PERFORM ces_internal.groups_changed();
     RETURN 0;

@@ -83,6 +83,7 @@ BEGIN
     m := ces_internal.with_numbers(ces_internal.with_filter(m, row_filter));
     m := ces_internal.with_key_columns(g, ces_internal.with_masks(m, column_masks), key_columns);
     m := ces_internal.with_identity(m, replica_identity);
+    m := ces_internal.with_sharing(m, g);
     PERFORM ces_internal.check_selection_size(m);
     m.enable_lsn := ces_internal.full_lsn('stream', ces_internal.wal_end());
     INSERT INTO ces.group_member SELECT m.*;

@@ -1,28 +1,49 @@
 -- Going on without what has stopped a stream group; see delivery/aside.c.
 
+-- An event's records are for those who may read its table.  One of the outbox has no table.
+CREATE FUNCTION ces_internal.may_see_set_aside(role oid, r ces.set_aside_request) RETURNS boolean STABLE
+RETURN (r).object_name IS NULL
+       OR coalesce(ces_internal.may_read_table(role, (r).relid),
+                   (SELECT pg_has_role(role, oid, 'USAGE') FROM pg_roles WHERE rolname = (r).reader),
+                   (SELECT rolsuper FROM pg_roles WHERE oid = role));
+
+-- ces.set_aside_record is granted to the database's owner for the sake of pg_dump.  api/permissions.c
+-- refuses it to a role for which this is true.
+CREATE FUNCTION ces_internal.has_forbidden_records(role oid) RETURNS boolean STABLE
+RETURN EXISTS (SELECT FROM ces.set_aside_record AS k LEFT JOIN ces.set_aside_request AS r USING (group_id, commit_lsn, sequence)
+               WHERE r.group_id IS NULL OR NOT ces_internal.may_see_set_aside(role, r));
+
 CREATE VIEW ces.set_aside_events AS
-SELECT stream_group_name, object_name, commit_lsn, sequence, error, set_aside_at, record_number, key, value, scope
-FROM ces.set_aside_request LEFT JOIN ces.set_aside_record USING (group_id, commit_lsn, sequence);
+SELECT stream_group_name, object_name, commit_lsn, sequence, error, set_aside_at, record_number,
+       CASE WHEN v.is_shown THEN key END AS key, CASE WHEN v.is_shown THEN value END AS value, scope
+FROM ces.set_aside_request AS r LEFT JOIN ces.set_aside_record USING (group_id, commit_lsn, sequence)
+CROSS JOIN ces_internal.may_see_set_aside((SELECT oid FROM pg_roles WHERE rolname = current_user), r) AS v (is_shown);
 COMMENT ON VIEW ces.set_aside_events IS 'what was set aside instead of sent, with the Kafka records of the events that could be encoded';
 GRANT SELECT ON ces.set_aside_events TO pg_database_owner;
 
 -- The requests that a worker can still meet.
 CREATE VIEW ces_internal.events_to_set_aside AS
-SELECT r.group_id, l.lsn AS commit_lsn, r.sequence, r.scope, r.relid, r.row_major, r.row_minor
+SELECT r.group_id, l.lsn AS commit_lsn, r.sequence, r.scope, r.relid::oid, r.row_major, r.row_minor
 FROM ces.set_aside_request AS r
 CROSS JOIN ces_internal.lsn_position(r.commit_lsn) AS l (lsn)
 WHERE r.commit_lsn = ces_internal.full_lsn('stream', l.lsn)
   AND l.lsn >= CASE r.scope WHEN 'snapshot row'
                             THEN (SELECT s.requested_lsn FROM ces_internal.unfinished_snapshots AS s
-                                  WHERE (s.group_id, s.relid) = (r.group_id, r.relid))
+                                  WHERE (s.group_id, s.relid) = (r.group_id, r.relid::oid))
                             ELSE (SELECT recorded_lsn FROM ces_internal.feature_state WHERE name = 'stream') END;
 
+-- A table that was gone when its event was set aside has no owner to go by.  But whoever chose the
+-- destination was about to get these records.
 CREATE FUNCTION ces_internal.store_set_aside(group_id uuid, lsn pg_lsn, sequence bigint, record_number integer,
                                              key bytea, value bytea) RETURNS void
 BEGIN ATOMIC
     INSERT INTO ces.set_aside_record
     VALUES (group_id, ces_internal.full_lsn('stream', lsn), sequence, record_number, key, value)
     ON CONFLICT DO NOTHING;
+    UPDATE ces.set_aside_request AS r SET reader = pg_get_userbyid(ces_internal.chooser_of(g)) FROM ces.group_config AS g
+    WHERE (g.group_id, r.group_id, r.commit_lsn, r.sequence)
+          = (store_set_aside.group_id, g.group_id, ces_internal.full_lsn('stream', lsn), store_set_aside.sequence)
+      AND r.reader IS NULL AND g.chosen_by IS NOT NULL;
 END;
 
 -- Asking again for the same changes nothing.  The gap reaches from "from_lsn" to "lsn".
@@ -36,7 +57,7 @@ BEGIN
     PERFORM ces_internal.require_table_reader(g, relid, 'set aside an event of');
     INSERT INTO ces.set_aside_request
     SELECT g.group_id, ces_internal.full_lsn('stream', lsn), sequence, g.name, table_name, s.last_error, clock_timestamp(),
-           scope, relid, row_major, row_minor
+           scope, relid, row_major, row_minor, (SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = relid)
     FROM ces.status AS s WHERE s.stream_group_name = g.name
     ON CONFLICT DO NOTHING;
     IF FOUND THEN

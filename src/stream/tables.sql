@@ -24,11 +24,13 @@ CREATE TABLE ces.group_config (
     suspended boolean NOT NULL,
     schemas boolean,
     format_options text[],
-    topic_options text[]
+    topic_options text[],
+    chosen_by oid
 ) WITH (user_catalog_table = true, toast_tuple_target = 8160);
 ALTER TABLE ces.group_config REPLICA IDENTITY FULL;
 CREATE INDEX group_config_folded_name ON ces.group_config (lower(name));
 COMMENT ON TABLE ces.group_config IS 'storage for ces.stream_groups';
+COMMENT ON COLUMN ces.group_config.chosen_by IS 'the role that gave the destination, unless it was a superuser';
 
 CREATE TABLE ces.group_member (
     relid regclass NOT NULL,
@@ -58,6 +60,8 @@ CREATE TABLE ces.group_member (
     masks text[],
     mask_numbers smallint[],
     mask_secrets text[],
+    shared_with oid,
+    dropped_numbers varbit,
     UNIQUE (relid, group_id)
 ) WITH (user_catalog_table = true, toast_tuple_target = 8160);
 ALTER TABLE ces.group_member REPLICA IDENTITY FULL,
@@ -71,6 +75,9 @@ COMMENT ON COLUMN ces.group_member.filter_columns IS 'the columns that row_filte
 COMMENT ON COLUMN ces.group_member.former_columns IS 'the names that listed columns had before they were renamed or dropped';
 COMMENT ON COLUMN ces.group_member.hidden_numbers IS 'a bit for each column number, set if the column is left out';
 COMMENT ON COLUMN ces.group_member.filter_numbers IS 'the numbers of filter_columns';
+ALTER TABLE ces.group_member ALTER dropped_numbers SET STORAGE PLAIN;
+COMMENT ON COLUMN ces.group_member.shared_with IS 'the group''s chosen_by, if that role could not read the table when it was added';
+COMMENT ON COLUMN ces.group_member.dropped_numbers IS 'a bit for each column number, set if the column has been dropped';
 COMMENT ON COLUMN ces.group_member.replica_identity IS 'full or key; NULL means full';
 ALTER TABLE ces.group_member
     ALTER key_columns SET STORAGE PLAIN, ALTER key_numbers SET STORAGE PLAIN, ALTER masked_columns SET STORAGE PLAIN,
@@ -93,12 +100,14 @@ CREATE TABLE ces.set_aside_request (
     error text,
     set_aside_at timestamptz NOT NULL,
     scope text NOT NULL DEFAULT 'event',
-    relid oid,
+    relid regclass,
     row_major pg_lsn,
     row_minor bigint,
+    reader name,
     PRIMARY KEY (group_id, commit_lsn, sequence)
 );
 COMMENT ON TABLE ces.set_aside_request IS 'storage for ces.set_aside_events';
+COMMENT ON COLUMN ces.set_aside_request.reader IS 'the role that may see the records once the table is gone';
 
 CREATE TABLE ces.set_aside_record (
     group_id uuid,
@@ -110,6 +119,9 @@ CREATE TABLE ces.set_aside_record (
     PRIMARY KEY (group_id, commit_lsn, sequence, record_number)
 );
 COMMENT ON TABLE ces.set_aside_record IS 'storage for ces.set_aside_events';
+
+-- pg_stats would show these to whoever has the grant below; see api/permissions.c.
+ALTER TABLE ces.set_aside_record ALTER key SET STATISTICS 0, ALTER value SET STATISTICS 0;
 
 SELECT pg_extension_config_dump('ces.set_aside_request', '');
 SELECT pg_extension_config_dump('ces.set_aside_record', '');

@@ -37,3 +37,29 @@ def test_the_update_takes_back_what_1_0_gave():
             "SELECT attstattarget FROM pg_attribute WHERE attrelid = %s::regclass AND attname = 'v'"
         )
         assert db.value(target, table) == 0
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+def test_the_update_gives_routines_the_rights_that_default_privileges_changed():
+    with running(released("1.0")) as (installation, cluster):
+        db = cluster.create_database(extension=False)
+        db.execute("""
+            CREATE ROLE app; CREATE ROLE sender;
+            ALTER DEFAULT PRIVILEGES REVOKE EXECUTE ON FUNCTIONS FROM PUBLIC;
+            ALTER DEFAULT PRIVILEGES GRANT EXECUTE ON FUNCTIONS TO app;
+            CREATE EXTENSION ces; GRANT EXECUTE ON FUNCTION ces.emit TO sender;
+            CREATE TABLE t (id int PRIMARY KEY)""")
+        Capture.create(db, "t")
+
+        installation.install(built(""))
+        cluster.restart()
+        db.execute("ALTER EXTENSION ces UPDATE")
+
+        closed = """
+            SELECT proname FROM pg_proc WHERE NOT has_function_privilege(%s, oid, 'EXECUTE')
+              AND pronamespace::regnamespace::text IN ('sys', 'ces', 'cdc') ORDER BY 1"""
+        fresh = cluster.create_database()
+        assert db.column(closed, "app") == fresh.column(closed, "app")
+        assert db.column(closed, "public") == fresh.column(closed, "public")
+        assert "emit" not in db.column(closed, "sender")

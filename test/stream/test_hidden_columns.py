@@ -93,6 +93,10 @@ def test_changes_while_ces_is_not_loaded(new_cluster, mock, tmp_path):
         restart(restored)
     restored.remove("t")
     restored.add("t", excluded_columns="v")
+    with pytest.raises(errors.UndefinedColumn, match="changed while ces could not see") as refusal:
+        restart(restored)
+    assert including.group in refusal.value.diag.message_hint
+    copy.call("sys.sp_remove_object_from_event_stream_group", including.group, "t")
     restart(restored)
 
 

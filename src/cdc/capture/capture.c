@@ -20,6 +20,7 @@
 #include "executor/spi.h"
 #include "libpq/pqformat.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -206,7 +207,19 @@ on_truncate(CesSink *sink, void *prepared, Relation leaf)
 				 "the table was truncated while ces was not loaded");
 }
 
-/* cdc/instances.sql, cdc/ddl.sql and ddl/listeners.sql send these. */
+static void
+note_missed_ddl(CesCapture *capture, const CesControl *loss)
+{
+	CesConfigScan feed;
+
+	ces_config_begin_key(&feed, "capture_feed", F_OIDEQ, ObjectIdGetDatum(loss->relid));
+	while (ces_config_next(&feed))
+		add_note(capture, NOTE_LOSS, DatumGetObjectId(ces_config_value(&feed, "change_table")),
+				 loss->payload);
+	ces_config_end(&feed);
+}
+
+/* cdc/instances.sql, cdc/ddl.sql, ddl/listeners.sql and decode/missed.c send these. */
 static void
 on_control(CesSink *sink, const CesControl *control)
 {
@@ -215,6 +228,8 @@ on_control(CesSink *sink, const CesControl *control)
 
 	if (strcmp(control->kind, "cdc_mark") == 0)
 		capture->has_mark = true;
+	else if (strcmp(control->kind, "missed") == 0)
+		note_missed_ddl(capture, control);
 	else if (strcmp(control->kind, "cdc_gap") == 0)
 		add_note(capture, NOTE_DDL_GAP, InvalidOid, control->name);
 	else if (strcmp(control->kind, "cdc_end") == 0)
