@@ -1,6 +1,8 @@
 -- The changes to what 1.0 stored that need the new routines; see README.md.
 
-SELECT ces_internal.skip_analysis_of_users_types(change_table) FROM ces.capture_instance;
+SELECT ces_internal.skip_analysis_of_values(change_table) FROM ces.capture_instance;
+DELETE FROM pg_statistic USING pg_attribute, ces.capture_instance
+WHERE (starelid, staattnum) = (attrelid, attnum) AND attrelid = change_table AND attstattarget = 0;
 -- Columns get their numbers.  A filter that has lost a column already has none to hold on to.
 SELECT ces_internal.store_columns(ces_internal.with_numbers(m)) FROM ces.group_member AS m
 WHERE coalesce(included_columns, excluded_columns, filter_columns) IS NOT NULL AND ces_internal.lost_column(m) IS NULL;

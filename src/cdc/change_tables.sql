@@ -75,7 +75,7 @@ BEGIN
                    CASE WHEN key_name = key_name::name::text THEN format('CONSTRAINT %I', key_name) END,
                    'USING INDEX ' || tablespace, tablespace);
     EXECUTE format('COMMENT ON TABLE %s IS %L', target, format('the changes of capture instance "%s"', i.name));
-    PERFORM ces_internal.reset_table_privileges(target::regclass), ces_internal.skip_analysis_of_users_types(target::regclass);
+    PERFORM ces_internal.reset_table_privileges(target::regclass), ces_internal.skip_analysis_of_values(target::regclass);
     EXECUTE format('CREATE POLICY readers ON %s FOR SELECT USING ((SELECT sys.fn_cdc_get_min_lsn(%L)) > %L)',
                    target, i.name, ces_internal.zero_lsn());
 

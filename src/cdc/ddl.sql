@@ -70,7 +70,7 @@ DECLARE
 BEGIN
     UPDATE ces.capture_instance SET index_name = key_index WHERE name = i.name AND index_name IS DISTINCT FROM key_index;
     PERFORM ces_internal.follow_row_security(i, may_relax => true);
-    PERFORM ces_internal.skip_analysis_of_users_types(i.change_table), ces_internal.follow_source_owner(i.source, i.change_table);
+    PERFORM ces_internal.skip_analysis_of_values(i.change_table), ces_internal.follow_source_owner(i.source, i.change_table);
 
     -- While ces is not loaded, DROP TYPE ... CASCADE drops the query functions along with the column.
     IF to_regprocedure(ces_internal.query_function(i.name, 'all')) IS NULL THEN

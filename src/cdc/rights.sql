@@ -1,14 +1,17 @@
 -- Keeps a change table from giving anyone more than its source does.
 
 -- ANALYZE runs as the table's owner, who is a superuser, and calls functions of each column's type,
--- such as a range's subtype_diff.  So a column of a user's type gets no statistics.
-CREATE FUNCTION ces_internal.skip_analysis_of_users_types(change_table regclass) RETURNS void
+-- such as a range's subtype_diff.  And pg_stats shows values to whoever has a grant, even one that
+-- has lapsed.  So a captured column gets no statistics.
+CREATE FUNCTION ces_internal.skip_analysis_of_values(change_table regclass) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     column_name name;
 BEGIN
     FOR column_name IN SELECT attname FROM pg_attribute
-                       WHERE attrelid = change_table AND ces_internal.is_users_type(atttypid) AND attstattarget IS DISTINCT FROM 0 LOOP
+                       WHERE attrelid = change_table AND attnum > 0 AND NOT attisdropped
+                         AND (NOT starts_with(attname, '__$') OR ces_internal.is_users_type(atttypid))
+                         AND attstattarget IS DISTINCT FROM 0 LOOP
         EXECUTE format('ALTER TABLE %s ALTER %I SET STATISTICS 0', change_table, column_name);
     END LOOP;
 END $$;

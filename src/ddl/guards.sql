@@ -138,6 +138,11 @@ BEGIN
     END IF;
     PERFORM ces_internal.keep_fully_logged(note);
 
+    -- This is the last moment at which a change table's grants can be judged by its source.
+    IF intent = 'drop' THEN
+        PERFORM ces_internal.follow_source_owner(source, change_table) FROM ces.capture_instance
+        WHERE source = relid AND EXISTS (SELECT FROM pg_class WHERE oid = change_table);
+    END IF;
     IF intent = 'drop' AND EXISTS (SELECT FROM ces_internal.noted_roots(note) AS root WHERE root <> relid) THEN
         note := note || jsonb_build_object('has_rows', ces_internal.stores_rows(relid));
     END IF;

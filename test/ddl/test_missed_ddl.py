@@ -133,9 +133,10 @@ def test_names_that_were_swapped_unseen_are_not_trusted_after_a_restore(
 ):
     cluster = new_cluster()
     db = cluster.create_database()
-    db.execute("CREATE TABLE t (early int, late int, id int, v text, secret text)")
+    db.execute("CREATE TABLE t (early int, late int, id int, v text NOT NULL UNIQUE, secret text)")
     db.execute("ALTER TABLE t DROP early")
     choices = [{"excluded_columns": "secret"}, {"included_columns": "v"}, {"row_filter": "v = 'a'"}]
+    choices += [{"column_masks": "secret=null"}, {"key_columns": "v"}]
     streams = [Stream.create(db, mock) for _ in choices]
     for stream, choice in zip(streams, choices, strict=True):
         stream.add("t", **choice)

@@ -74,6 +74,7 @@ def test_a_restart_takes_no_snapshot_of_anothers_table(db, owner, mock):
         "ALTER TABLE t OWNER TO {other}; DROP TABLE t",
         "REVOKE {team} FROM {owner}",
         "REASSIGN OWNED BY {team} TO {other}",
+        "REASSIGN OWNED BY {team} TO {other}; DROP TABLE t",
     ],
 )
 def test_a_change_table_is_closed_to_whoever_lost_its_source(db, owner, loss):
@@ -102,3 +103,15 @@ def test_a_new_owner_of_the_database_gets_no_change_table(db, owner):
         db.connection.cursor().copy(f"COPY {table} TO STDOUT") as rows,
     ):
         list(rows)
+
+
+def test_statistics_show_no_values_to_whoever_lost_the_source(db, owner):
+    db.execute(f"ALTER TABLE t OWNER TO {owner}")
+    capture = Capture.create(db, "t")
+    db.execute(f"ALTER DATABASE {db.name} OWNER TO {new_role(db, 'heir')}")
+    db.execute("INSERT INTO t SELECT generate_series(1, 10)")
+    capture.scan()
+    db.execute(f"ANALYZE {capture.table}; SET ROLE {db.name}_heir")
+    columns = db.column("SELECT attname FROM pg_stats WHERE schemaname = 'cdc'")
+    assert "__$start_lsn" in columns
+    assert "id" not in columns
