@@ -14,6 +14,7 @@ pg_config=${PG_CONFIG:-pg_config}
 . tools/setup/install.sh
 . tools/setup/unpack.sh
 . tools/setup/server_headers.sh
+. tools/setup/extensions.sh
 . tools/setup/python_and_jars.sh
 
 # What is lacking.  An @ in a package's name stands for PostgreSQL's major version.
@@ -23,6 +24,7 @@ to_unpack_alone=()
 requirements=()
 poms=()
 headers_of_major=
+wants_extensions=
 
 # want LIST PACKAGE COMMAND... adds the package to the list if the command fails.
 want() {
@@ -133,6 +135,7 @@ need() {
 		want to_unpack_alone prometheus-sql-exporter command -v prometheus-sql-exporter
 		need_module repack "$(pg_path sharedir)/extension/pg_repack.control"
 		need_module partman "$(pg_path sharedir)/extension/pg_partman.control"
+		wants_extensions=yes
 		;;
 	bench)
 		need_private_build
@@ -217,5 +220,6 @@ done
 install_packages "${to_install[@]}"
 unpack_packages
 [ -z "$headers_of_major" ] || unpack_server_headers "$headers_of_major"
+[ -z "$wants_extensions" ] || { unpack_postgis; unpack_pgvector; }
 fetch_python_packages "${requirements[@]}"
 fetch_jars "${poms[@]}"

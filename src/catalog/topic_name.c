@@ -18,6 +18,14 @@ ces_topic_is_template(const char *pattern)
 	return strchr(pattern, '{') != NULL;
 }
 
+bool
+ces_topic_name_is_valid(const char *name)
+{
+	Size length = strspn(name, TOPIC_CHARACTERS);
+
+	return name[length] == '\0' && length < CES_TOPIC_NAME_SIZE && strspn(name, ".") < length;
+}
+
 /* As in Debezium, a character that Kafka forbids becomes an underscore. */
 static int
 append_name(char *topic, int length, const char *name)

@@ -9,6 +9,7 @@
 #define CES_TOPIC_NAME_SIZE 250
 
 extern bool ces_topic_is_template(const char *pattern);
+extern bool ces_topic_name_is_valid(const char *name);
 extern void ces_topic_name(char *topic, const char *pattern, const char *schema, const char *table);
 
 #endif

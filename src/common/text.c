@@ -91,6 +91,15 @@ ces_name_text(const char *name)
 	return ces_to_utf8(ces_text(name));
 }
 
+/* Returns a C string in the current memory context. */
+const char *
+ces_utf8_name(const char *name)
+{
+	CesText text = ces_name_text(name);
+
+	return pnstrdup(text.data, text.length);
+}
+
 /* Shortens "length" so that it cuts no character.  data[length] must be readable. */
 Size
 ces_utf8_boundary(const char *data, Size length)

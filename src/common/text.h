@@ -13,6 +13,7 @@
 extern CesText ces_to_utf8(CesText text);
 extern CesText ces_json_to_utf8(CesText json);
 extern CesText ces_name_text(const char *name);
+extern const char *ces_utf8_name(const char *name);
 extern Size ces_utf8_boundary(const char *data, Size length);
 
 extern void ces_append_escaped(CesBuffer *buffer, CesText text, int depth);

@@ -324,21 +324,40 @@ differ(const char *one, const char *other)
 	return strcmp(one ? one : "", other ? other : "") != 0;
 }
 
-/* Debezium spells a value by its type, so the same text may come out as other bytes. */
+/* Debezium converts a value by its type, so the same text may come out as other bytes. */
 static CesIntentKind
 compare_debezium_types(const CesDebeziumType *old, const CesDebeziumType *new)
 {
-	bool has_new_meaning = differ(old->meaning, new->meaning);
+	if (!ces_debezium_converts_alike(old, new))
+		return CES_INTENT_RESPELL_DEBEZIUM;
+	return ces_debezium_describes_alike(old, new) ? CES_INTENT_RETYPE_COLUMN
+												  : CES_INTENT_RESPELL_SCHEMA;
+}
 
-	if (old->append != new->append)
-		return CES_INTENT_RESPELL_DEBEZIUM;
-	if (old->element != NULL)
-		return compare_debezium_types(old->element, new->element);
-	if (old->append == ces_debezium_decimal ? old->scale != new->scale
-											: old->append != ces_debezium_string && has_new_meaning)
-		return CES_INTENT_RESPELL_DEBEZIUM;
-	return has_new_meaning || differ(old->structure, new->structure) ? CES_INTENT_RESPELL_SCHEMA
-																	 : CES_INTENT_RETYPE_COLUMN;
+/* Each group has modes of its own.  The one that notices most decides. */
+static CesIntentKind
+compare_for_debezium(Oid relid, const Var *column, const CesIntent *intent)
+{
+	CesIntentKind kind = CES_INTENT_RETYPE_COLUMN;
+	ListCell *cell;
+
+	foreach(cell, ces_members_load(relid))
+	{
+		const CesGroupConfig *group = ces_group_load(&((CesMember *) lfirst(cell))->group_id);
+		CesDebeziumSettings settings;
+		CesIntentKind found;
+
+		if (group == NULL || ces_format_by_name(group->encoding)->options != ces_debezium_options)
+			continue;
+		settings = ces_debezium_settings(group);
+		found =
+			compare_debezium_types(ces_debezium_type(column->vartype, column->vartypmod, &settings),
+								   ces_debezium_type(intent->new_type, intent->new_typmod,
+													 &settings));
+		if (found == CES_INTENT_RESPELL_DEBEZIUM || kind == CES_INTENT_RETYPE_COLUMN)
+			kind = found;
+	}
+	return kind;
 }
 
 /* Returns whether a record's key can hold the column, or a copy of the table does. */
@@ -384,8 +403,7 @@ judge(Oid named, Oid tracked, Var *column, Node *using, const CesIntent *intent)
 	}
 
 	if (bytes_matter && kind == CES_INTENT_RETYPE_COLUMN)
-		kind = compare_debezium_types(ces_debezium_type(column->vartype, column->vartypmod),
-									  ces_debezium_type(intent->new_type, intent->new_typmod));
+		kind = compare_for_debezium(tracked, column, intent);
 	if (kind != CES_INTENT_RETYPE_COLUMN && !ces_find_row(tracked, AccessExclusiveLock, NULL, NULL))
 		return CES_INTENT_RETYPE_COLUMN;
 	return kind;

@@ -292,6 +292,8 @@ on_truncate(LogicalDecodingContext *context, ReorderBufferTXN *txn, int count, R
 	}
 	if (decoder->awaits_guards && decoder->sink->feature == CES_STREAM)
 		ces_missed_note_truncation(&decoder->missed, count, relations);
+	for (int i = 0; i < count && decoder->has_begun && decoder->sink->truncate_table; i++)
+		decoder->sink->truncate_table(decoder->sink, relations[i], change->lsn);
 
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(decoder->scratch);

@@ -89,6 +89,11 @@ struct CesSink
 	void (*begin)(CesSink *sink, const CesTransaction *transaction);
 	void (*row)(CesSink *sink, void *prepared, const CesRow *row);
 	void (*truncate)(CesSink *sink, void *prepared, Relation leaf);
+
+	/* After those calls, one for each table that was truncated, partitioned or not.  May be NULL.
+	 */
+	void (*truncate_table)(CesSink *sink, Relation table, XLogRecPtr lsn);
+
 	void (*control)(CesSink *sink, const CesControl *control); /* may be NULL */
 	void (*commit)(CesSink *sink, const CesTransaction *transaction);
 };

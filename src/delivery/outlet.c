@@ -33,6 +33,14 @@ find_topic(CesChannel *channel, const CesTable *table)
 	return group->config ? ces_topic_obtain(group, table->schema, table->name) : NULL;
 }
 
+static void *
+find_side_topic(CesChannel *channel, CesSideTopic side)
+{
+	CesGroup *group = ces_group_of_channel(channel);
+
+	return group->config ? ces_topic_obtain_side(group, side) : NULL;
+}
+
 static CesRowVerdict
 begin_row(CesChannel *channel, const CesTransaction *transaction, Oid relid)
 {
@@ -152,6 +160,7 @@ ces_delivery_create(CesStatus *status, CesRole role)
 
 	delivery->outlet = (CesOutlet){.channel = find_channel,
 								   .target = find_topic,
+								   .side_target = find_side_topic,
 								   .begin_row = begin_row,
 								   .stop_at_row = stop_at_row,
 								   .wants = wants_event,

@@ -10,9 +10,8 @@
 
 static HTAB *topics;
 
-/* The topic for this table's events.  It lasts until ces_topics_forget(). */
-CesTopic *
-ces_topic_obtain(CesGroup *group, const char *schema, const char *table)
+static CesTopic *
+obtain(CesGroup *group, const char *pattern, const char *schema, const char *table)
 {
 	CesTopicKey key;
 	CesTopic *topic;
@@ -27,7 +26,7 @@ ces_topic_obtain(CesGroup *group, const char *schema, const char *table)
 
 	memset(&key, 0, sizeof(key));
 	key.group = group;
-	ces_topic_name(key.name, group->config->topic, schema, table);
+	ces_topic_name(key.name, pattern, schema, table);
 
 	topic = hash_search(topics, &key, HASH_ENTER, &found);
 	if (!found)
@@ -38,6 +37,22 @@ ces_topic_obtain(CesGroup *group, const char *schema, const char *table)
 		dlist_push_tail(&group->topics, &topic->group_link);
 	}
 	return topic;
+}
+
+/* The topic for this table's events.  It lasts until ces_topics_forget(). */
+CesTopic *
+ces_topic_obtain(CesGroup *group, const char *schema, const char *table)
+{
+	return obtain(group, group->config->topic, schema, table);
+}
+
+/* Returns NULL if the group has no such topic. */
+CesTopic *
+ces_topic_obtain_side(CesGroup *group, CesSideTopic side)
+{
+	const char *name = ces_format_extras(group->config).topics[side];
+
+	return name ? obtain(group, name, "", "") : NULL;
 }
 
 /* The topic is about to get a record. */

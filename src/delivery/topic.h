@@ -26,6 +26,7 @@ typedef struct CesTopic
 #define ces_topic_of(iterator) dlist_container(CesTopic, group_link, (iterator).cur)
 
 extern CesTopic *ces_topic_obtain(CesGroup *group, const char *schema, const char *table);
+extern CesTopic *ces_topic_obtain_side(CesGroup *group, CesSideTopic side);
 extern void ces_topic_use(CesTopic *topic);
 extern void ces_topics_close(CesGroup *group, const CesDriver *driver);
 extern void ces_topics_forget(CesGroup *group);

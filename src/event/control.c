@@ -1,6 +1,6 @@
 /*
  * control.c
- *		Turns records of ces.control into DDL events and outbox events.
+ *		Turns records of ces.control into DDL events, outbox events and heartbeats.
  */
 #include "postgres.h"
 
@@ -15,6 +15,12 @@ static bool
 is_ddl(const CesControl *control)
 {
 	return strcmp(control->kind, "ddl") == 0;
+}
+
+static bool
+is_heartbeat(const CesControl *control)
+{
+	return strcmp(control->kind, "heartbeat") == 0;
 }
 
 static char *
@@ -38,7 +44,23 @@ ces_control_table(const CesControl *control, CesTable *table)
 		table->schema = array_element(names, 0);
 		table->name = array_element(names, 1);
 	}
-	return control->group_id && (is_ddl(control) || strcmp(control->kind, "outbox") == 0);
+	return control->group_id &&
+		   (is_ddl(control) || is_heartbeat(control) || strcmp(control->kind, "outbox") == 0);
+}
+
+/* The topic that the event goes to instead, if its group has that. */
+CesSideTopic
+ces_control_side_topic(const CesControl *control)
+{
+	if (is_ddl(control))
+		return CES_DDL_TOPIC;
+	return is_heartbeat(control) ? CES_HEARTBEAT_TOPIC : CES_OUTBOX_TOPIC;
+}
+
+bool
+ces_control_is_truncation(const CesControl *control)
+{
+	return is_ddl(control) && strcmp(control->name, "TRUNCATE") == 0;
 }
 
 /* "table" is what ces_control_table() made of the record. */
@@ -55,9 +77,14 @@ ces_control_encode(const CesControl *control, const CesTable *table, const CesGr
 							 .json = control->payload};
 
 		message->kind = CES_DDL_EVENT;
-		message->to_all_partitions = true;
+		message->to_all_partitions = ces_format_extras(group).topics[CES_DDL_TOPIC] == NULL;
 		ces_key_for_table(message, table);
 		message->format->encode_ddl(&event, message);
+	}
+	else if (is_heartbeat(control))
+	{
+		message->kind = CES_NOTICE_EVENT;
+		message->format->encode_heartbeat(group, stamp, message);
 	}
 	else
 	{

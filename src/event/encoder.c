@@ -7,11 +7,15 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
 #include "event/control.h"
 #include "event/encoder.h"
 #include "event/rights.h"
 #include "event/route.h"
 #include "event/segment.h"
+#include "event/tally.h"
 #include "event/truncation.h"
 #include "shmem/work.h"
 
@@ -24,6 +28,7 @@ typedef struct Encoder
 	CesSink sink;
 	CesOutlet *outlet;
 	MemoryContext memory;
+	MemoryContext tally_memory; /* emptied for each transaction */
 	CesStamp stamp;
 	CesChannel *touched; /* the channels with rows in this transaction */
 	CesBuffer envelope;
@@ -56,7 +61,7 @@ return_message(Encoder *encoder, CesMessage *message)
 		message->data.capacity + message->key.capacity <= MAX_SPARE_BYTES)
 	{
 		message->type.length = message->key.length = message->data.length = 0;
-		message->to_all_partitions = message->has_tombstone = false;
+		message->to_all_partitions = message->has_tombstone = message->omits_value = false;
 		message->mark_final = NULL;
 		encoder->spares[encoder->spare_count++] = message;
 		return;
@@ -141,24 +146,67 @@ next_message(Encoder *encoder, CesChannel *channel)
 }
 
 static void
-add_event(Encoder *encoder, CesRoute *route, const CesRow *row, CesOperation operation)
+add_boundary(Encoder *encoder, CesChannel *channel)
 {
-	CesMessage *message = next_message(encoder, route->channel);
-	CesEvent event = {.view = &route->view,
-					  .stamp = &encoder->stamp,
-					  .lsn = row->lsn,
-					  .operation = operation,
-					  .sequence = route->channel->sequence};
+	CesMessage *message = next_message(encoder, channel);
 
 	if (message == NULL)
 		return;
+	message->format = channel->tally->format;
+	message->target = channel->tally->target;
+	message->relid = InvalidOid;
+	message->kind = CES_NOTICE_EVENT;
+	message->format->encode_boundary(&channel->tally->boundary, message);
+}
 
+/* A group's first change in a transaction comes after the record of its beginning. */
+static pg_noinline void
+tally_event(Encoder *encoder, const CesRoute *route, CesEvent *event)
+{
+	CesChannel *channel = route->channel;
+
+	if (channel->tally == NULL)
+	{
+		channel->tally =
+			ces_tally_create(encoder->tally_memory, route->view.group, &encoder->stamp);
+		channel->tally->format = route->format;
+		channel->tally->target = route->boundary_target;
+		add_boundary(encoder, channel);
+	}
+	ces_tally_count(channel->tally, event);
+}
+
+/* Numbers one of the route's events.  Returns the message to encode it in, or NULL to skip it. */
+static inline CesMessage *
+begin_event(Encoder *encoder, const CesRoute *route, CesEvent *event)
+{
+	CesMessage *message;
+
+	event->view = &route->view;
+	event->stamp = &encoder->stamp;
+	if (unlikely(route->has_boundaries) && encoder->stamp.transaction.snapshot_id == NULL)
+		tally_event(encoder, route, event);
+	if ((message = next_message(encoder, route->channel)) == NULL)
+		return NULL;
+
+	event->sequence = message->sequence;
 	message->format = route->format;
 	message->target = route->target;
 	message->relid = route->view.table->relid;
 	message->kind = CES_ROW_EVENT;
-	message->operation = operation;
+	message->operation = event->operation;
 	message->first_segment_index = route->view.group->first_segment_index;
+	return message;
+}
+
+static void
+add_event(Encoder *encoder, CesRoute *route, const CesRow *row, CesOperation operation)
+{
+	CesEvent event = {.lsn = row->lsn, .operation = operation};
+	CesMessage *message = begin_event(encoder, route, &event);
+
+	if (message == NULL)
+		return;
 
 	ces_shape_row(&route->shaper, row, &event);
 	ces_key_encode(&route->key, &event, message);
@@ -201,6 +249,16 @@ route_row(Encoder *encoder, CesRoute *route, const CesRow *row)
 		add_event(encoder, route, row, CES_INSERT);
 }
 
+/* Either step can fail, so they come after begin_row(), and stop only the route's group. */
+static inline void
+open_route(Encoder *encoder, CesRoute *route, Relation leaf, XLogRecPtr lsn)
+{
+	if (unlikely(lsn >= route->allowed_until))
+		route->allowed_until = ces_rights_check(route->member, lsn);
+	if (unlikely(!route->is_complete))
+		ces_route_complete(route, encoder->outlet, leaf);
+}
+
 static void
 on_row(CesSink *sink, void *prepared, const CesRow *row)
 {
@@ -216,13 +274,73 @@ on_row(CesSink *sink, void *prepared, const CesRow *row)
 
 		if (!begin_row(encoder, route->channel, route->member->relid))
 			continue;
-		if (unlikely(row->lsn >= route->allowed_until))
-			route->allowed_until = ces_rights_check(route->member, row->lsn);
-		if (unlikely(!route->is_complete))
-			ces_route_complete(route, encoder->outlet, row->leaf);
+		open_route(encoder, route, row->leaf, row->lsn);
 		route_row(encoder, route, row);
 		end_row();
 	}
+}
+
+/* "only" is the one channel to get it, or NULL for all that take truncations among their rows. */
+static void
+add_truncations(Encoder *encoder, Relation table, XLogRecPtr lsn, const CesChannel *only)
+{
+	ListCell *cell;
+
+	foreach(cell, ces_routes_for_truncation(encoder->outlet, table))
+	{
+		CesRoute *route = lfirst(cell);
+		CesEvent event = {.lsn = lsn, .operation = CES_DELETE};
+		CesMessage *message;
+
+		if ((only && route->channel != only) ||
+			!begin_row(encoder, route->channel, route->member->relid))
+			continue;
+		open_route(encoder, route, table, lsn);
+		if ((message = begin_event(encoder, route, &event)) != NULL)
+		{
+			message->has_key = false;
+			route->format->encode_row(&event, message);
+		}
+		end_row();
+	}
+}
+
+/*
+ * The guards announce a truncation late, when a trigger or a subscription may have put new rows in,
+ * so we go by the log's own record.  But only they can tell whether TRUNCATE ONLY has left no rows
+ * in a table with children by INHERITS.
+ */
+static bool
+needs_guards_word(Relation table)
+{
+	return table->rd_rel->relkind == RELKIND_RELATION && table->rd_rel->relhassubclass;
+}
+
+static void
+on_truncate_table(CesSink *sink, Relation table, XLogRecPtr lsn)
+{
+	if (!needs_guards_word(table))
+		add_truncations((Encoder *) sink, table, lsn, NULL);
+}
+
+static void
+on_announced_truncation(Encoder *encoder, const CesControl *control, const CesChannel *channel)
+{
+	Relation table = RelationIdGetRelation(control->relid);
+
+	if (needs_guards_word(table))
+		add_truncations(encoder, table, control->lsn, channel);
+	RelationClose(table);
+}
+
+static void *
+control_target(CesOutlet *outlet, CesChannel *channel, const CesControl *control,
+			   const CesTable *table)
+{
+	void *target =
+		outlet->side_target ? outlet->side_target(channel, ces_control_side_topic(control)) : NULL;
+
+	return target == NULL && outlet->target ? outlet->target(channel, table) : target;
 }
 
 static void
@@ -238,12 +356,17 @@ on_control(CesSink *sink, const CesControl *control)
 
 	if (strcmp(control->kind, "missed") == 0)
 		ces_truncation_note_loss(control);
+	if (channel && ces_control_is_truncation(control) && ces_format_extras(group).has_truncations)
+	{
+		on_announced_truncation(encoder, control, channel);
+		return;
+	}
 	if (channel == NULL || !begin_row(encoder, channel, table.relid))
 		return;
 	if ((message = next_message(encoder, channel)) != NULL)
 	{
 		message->format = ces_format_by_name(group->encoding);
-		message->target = outlet->target ? outlet->target(channel, &table) : NULL;
+		message->target = control_target(outlet, channel, control, &table);
 		message->relid = table.relid;
 		message->first_segment_index = group->first_segment_index;
 		ces_control_encode(control, &table, group, &encoder->stamp, message);
@@ -266,6 +389,7 @@ on_begin(CesSink *sink, const CesTransaction *transaction)
 	Assert(encoder->touched == NULL);
 	ces_stamp_set(&encoder->stamp, transaction);
 	ces_truncations_conclude(NULL);
+	MemoryContextReset(encoder->tally_memory);
 }
 
 static void
@@ -276,7 +400,10 @@ on_commit(CesSink *sink, const CesTransaction *transaction)
 	ces_truncations_conclude(transaction);
 	for (; encoder->touched; encoder->touched = encoder->touched->next_touched)
 	{
+		if (unlikely(encoder->touched->tally != NULL))
+			add_boundary(encoder, encoder->touched);
 		send_held(encoder, encoder->touched, true);
+		encoder->touched->tally = NULL;
 		encoder->touched->rows = encoder->touched->sequence = 0;
 	}
 }
@@ -292,10 +419,13 @@ ces_encoder_create(CesOutlet *outlet)
 							  .begin = on_begin,
 							  .row = on_row,
 							  .truncate = ces_truncation_note,
+							  .truncate_table = on_truncate_table,
 							  .control = on_control,
 							  .commit = on_commit};
 	encoder->outlet = outlet;
 	encoder->memory = CurrentMemoryContext;
+	encoder->tally_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "ces tallies", ALLOCSET_DEFAULT_SIZES);
 	ces_buffer_init(&encoder->envelope);
 	return &encoder->sink;
 }

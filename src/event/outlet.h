@@ -17,9 +17,10 @@ struct CesChannel
 
 	/* The rest is the encoder's, and set up by ces_channel_init(). */
 	CesIdBase id_base;
-	int64 rows;		  /* rows and control records so far in this transaction */
-	int64 sequence;	  /* the events that they have made */
-	CesMessage *held; /* the latest, kept until we know whether it is the last */
+	int64 rows;				/* rows and control records so far in this transaction */
+	int64 sequence;			/* the events that they have made */
+	CesMessage *held;		/* the latest, kept until we know whether it is the last */
+	struct CesTally *tally; /* NULL unless this transaction's changes are being counted */
 	CesChannel *next_touched;
 };
 
@@ -59,6 +60,10 @@ struct CesOutlet
 	 * outlet calls ces_relations_forget().  May be NULL.
 	 */
 	void *(*target)(CesChannel *channel, const CesTable *table);
+
+	/* The same for one of the group's other topics, or NULL if it has no such topic.  May be NULL.
+	 */
+	void *(*side_target)(CesChannel *channel, CesSideTopic topic);
 
 	/*
 	 * Called before anything is done for the group with a row of this table, which is number

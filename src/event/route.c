@@ -65,6 +65,9 @@ ces_route_complete(CesRoute *route, CesOutlet *outlet, Relation leaf)
 	ces_shaper_init(&route->shaper, table, llast(route->members), route->format);
 	ces_key_prepare(&route->key, &route->view, member);
 	route->target = outlet->target ? outlet->target(route->channel, table) : NULL;
+	route->has_boundaries = ces_format_extras(group).topics[CES_TRANSACTION_TOPIC] != NULL;
+	if (route->has_boundaries && outlet->side_target)
+		route->boundary_target = outlet->side_target(route->channel, CES_TRANSACTION_TOPIC);
 	route->view.format_state = route->format->prepare(&route->view);
 	route->is_complete = true;
 
@@ -112,6 +115,24 @@ ces_routes_build(CesOutlet *outlet, Relation leaf, List *lineage)
 			else if ((route = make_route(outlet, member)) != NULL)
 				routes = lappend(routes, route);
 		}
+	}
+	return routes;
+}
+
+/* The routes, not yet complete, of the groups that send this table's truncation among its rows. */
+List *
+ces_routes_for_truncation(CesOutlet *outlet, Relation table)
+{
+	List *routes = ces_routes_build(outlet, table, ces_lineage(table));
+	ListCell *cell;
+
+	foreach(cell, routes)
+	{
+		const CesRoute *route = lfirst(cell);
+
+		if (route->member->relid != RelationGetRelid(table) || !route->member->ddl_events ||
+			!ces_format_extras(route->view.group).has_truncations)
+			routes = foreach_delete_current(routes, cell);
 	}
 	return routes;
 }

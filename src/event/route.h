@@ -27,9 +27,13 @@ typedef struct CesRoute
 	CesShaper shaper;
 	CesKeyPlan key;
 	void *target; /* the outlet's: where the records go */
+
+	bool has_boundaries; /* the group marks where each transaction begins and ends */
+	void *boundary_target;
 } CesRoute;
 
 extern List *ces_routes_build(CesOutlet *outlet, Relation leaf, List *lineage);
+extern List *ces_routes_for_truncation(CesOutlet *outlet, Relation table);
 extern void ces_route_complete(CesRoute *route, CesOutlet *outlet, Relation leaf);
 
 #endif

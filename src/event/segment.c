@@ -78,7 +78,7 @@ ces_send_message(CesOutlet *outlet, CesChannel *channel, CesMessage *message, Ce
 
 	if (ces_format_can_segment(format))
 		send_segments(outlet, channel, message, &record, scratch);
-	else
+	else if (!message->omits_value)
 	{
 		record.value = ces_buffer_text(&message->data);
 		record.completes_event = !message->has_tombstone;

@@ -23,16 +23,17 @@ typedef struct CesTableView
 /* The old or the new row, as it is to be sent.  A format writes all that it shows, and no more. */
 typedef struct CesEventImage
 {
-	/* These two are indexed by CesColumn.source.  Values may be toasted. */
+	/* These three are indexed by CesColumn.source.  Values may be toasted. */
 	const Datum *values;
 	const bool *nulls;
+	const bool *absent; /* not shown, as its unchanged value could not be read; may be NULL */
 
 	/* These two are indexed like table->columns. */
 	const bool *shown;				/* NULL if it shows all columns */
 	const CesLimitedValue *limited; /* NULL if no value has a size limit */
 } CesEventImage;
 
-/* A change to a row. */
+/* A change to a row.  With neither row, it is a truncation: see CesFormatExtras. */
 typedef struct CesEvent
 {
 	const CesTableView *view;
@@ -43,7 +44,28 @@ typedef struct CesEvent
 	const CesEventImage *old; /* NULL if the event has no old row */
 	const CesEventImage *new; /* NULL for a delete */
 	const bool *carried;	  /* which of table->columns the event lists; NULL for all */
+
+	/* Its place among the transaction's changes, and among its table's; 0 if they are not counted.
+	 */
+	int64 total_order;
+	int64 table_order;
 } CesEvent;
+
+typedef struct CesTableCount
+{
+	const char *name; /* with its schema's, in the database's encoding */
+	int64 count;
+} CesTableCount;
+
+/* The beginning or the end of a transaction that has changes for a group. */
+typedef struct CesBoundaryEvent
+{
+	pg_uuid_t group_id;
+	bool has_schemas;
+	const CesStamp *stamp;
+	int64 count;  /* of the changes; 0 at the beginning */
+	List *tables; /* CesTableCount */
+} CesBoundaryEvent;
 
 /* A change to a table's definition.  Strings are in the database's encoding. */
 typedef struct CesDdlEvent
@@ -68,7 +90,8 @@ typedef enum CesEventKind
 {
 	CES_ROW_EVENT,
 	CES_DDL_EVENT,
-	CES_OUTBOX_EVENT
+	CES_OUTBOX_EVENT,
+	CES_NOTICE_EVENT /* a boundary or a heartbeat */
 } CesEventKind;
 
 typedef struct CesMessage CesMessage;
@@ -93,6 +116,7 @@ struct CesMessage
 	/* The format sets these. */
 	CesBuffer type; /* for the envelope; empty for CES_ROW_EVENT */
 	CesBuffer data;
+	bool omits_value; /* the tombstone, if there is one, is the only record */
 
 	/* Corrects the data once the commit shows that this event is the final one.  May be NULL. */
 	void (*mark_final)(CesMessage *message);
@@ -103,6 +127,13 @@ static inline bool
 ces_event_image_shows(const CesEventImage *image, int column)
 {
 	return image->shown == NULL || image->shown[column];
+}
+
+/* Whether a column that is not shown must be marked as absent, lest it pass for NULL. */
+static inline bool
+ces_event_image_lacks(const CesEventImage *image, const CesColumn *column)
+{
+	return image->absent != NULL && image->absent[column->source];
 }
 
 /* Returns what to write in the place of the column's value, or NULL to write the value. */

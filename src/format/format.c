@@ -22,3 +22,15 @@ ces_format_by_name(const char *name)
 			return ces_formats[i];
 	elog(ERROR, "unknown encoding \"%s\"", name);
 }
+
+/* The names are in the current memory context, or the group's. */
+CesFormatExtras
+ces_format_extras(const CesGroupConfig *group)
+{
+	const CesFormat *format = ces_format_by_name(group->encoding);
+	CesFormatExtras extras = {0};
+
+	if (format->describe_extras != NULL)
+		format->describe_extras(group, &extras);
+	return extras;
+}

@@ -22,6 +22,27 @@ typedef struct CesSegment
 	bool is_last;
 } CesSegment;
 
+/* The topics that a group may have beside those of its tables. */
+typedef enum CesSideTopic
+{
+	CES_DDL_TOPIC,
+	CES_OUTBOX_TOPIC,
+	CES_TRANSACTION_TOPIC,
+	CES_HEARTBEAT_TOPIC,
+	CES_SIDE_TOPIC_COUNT
+} CesSideTopic;
+
+/* What a group sends beside its rows, and where. */
+typedef struct CesFormatExtras
+{
+	/* With NULL, DDL and outbox events go as their table's rows do, and the others are not sent. */
+	const char *topics[CES_SIDE_TOPIC_COUNT];
+
+	/* A table's truncation is an event for encode_row(), and no DDL event. */
+	bool has_truncations;
+	int heartbeat_ms;
+} CesFormatExtras;
+
 struct CesFormat
 {
 	const char *name;		  /* as in ces.group_config.encoding */
@@ -47,6 +68,9 @@ struct CesFormat
 	/* Refuses what that table cannot, such as one option without another.  May be NULL. */
 	void (*check_options)(const List *chosen);
 
+	/* Sets those of the extras that the group has.  May be NULL, for none. */
+	void (*describe_extras)(const CesGroupConfig *group, CesFormatExtras *extras);
+
 	/* Works out what is the same for all of a view's events, in the current memory context. */
 	void *(*prepare)(const CesTableView *view);
 
@@ -60,6 +84,11 @@ struct CesFormat
 	void (*encode_row)(const CesEvent *event, CesMessage *message);
 	void (*encode_ddl)(const CesDdlEvent *event, CesMessage *message);
 	void (*encode_outbox)(const CesOutboxEvent *event, CesMessage *message);
+
+	/* These fill the key too.  They are needed only with their topics. */
+	void (*encode_boundary)(const CesBoundaryEvent *event, CesMessage *message);
+	void (*encode_heartbeat)(const CesGroupConfig *group, const CesStamp *stamp,
+							 CesMessage *message);
 
 	/*
 	 * A format that can split an event has both of these.  With neither, the data is the record,
@@ -75,6 +104,7 @@ struct CesFormat
 extern const CesFormat *const ces_formats[]; /* ends in NULL */
 
 extern const CesFormat *ces_format_by_name(const char *name);
+extern CesFormatExtras ces_format_extras(const CesGroupConfig *group);
 
 static inline bool
 ces_format_can_segment(const CesFormat *format)

@@ -150,8 +150,8 @@ require_option(const CesFormatOption *declared, const char *encoding, const char
 						  : errhint("It has none at all. Leave out format_options.")));
 }
 
-static void
-refuse_value(const CesFormatOption *option, const char *value, const char *hint)
+void
+ces_option_refuse(const CesFormatOption *option, const char *value, const char *hint)
 {
 	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("invalid value for format option \"%s\": \"%s\"", option->name, value),
@@ -172,9 +172,9 @@ require_choice(const CesFormatOption *option, const char *const *choices, const 
 		appendStringInfo(&all, "%s%s", words ? ", " : "", *choices);
 		words = lappend(words, unconstify(char *, *choices));
 	}
-	refuse_value(option, value,
-				 psprintf("The nearest is \"%s\". The choices are %s.",
-						  ces_nearest_word(value, words), all.data));
+	ces_option_refuse(option, value,
+					  psprintf("The nearest is \"%s\". The choices are %s.",
+							   ces_nearest_word(value, words), all.data));
 	pg_unreachable();
 }
 
@@ -194,7 +194,7 @@ clean_value(const CesFormatOption *option, const char *value)
 											: require_choice(option, booleans, value);
 		case CES_OPTION_NUMBER:
 			if (digits == 0 || digits > MAX_NUMBER_DIGITS || value[digits] != '\0')
-				refuse_value(option, value, "Give a whole number from 0 to 999999999.");
+				ces_option_refuse(option, value, "Give a whole number from 0 to 999999999.");
 			return psprintf("%d", pg_strtoint32(value));
 		case CES_OPTION_TEXT:
 		case CES_OPTION_LIST:
@@ -270,6 +270,12 @@ ces_format_options_parse(const CesFormatOption *declared, const char *encoding, 
 			chosen = add_value(chosen, option, value);
 	}
 	return chosen;
+}
+
+bool
+ces_option_is_set(const List *chosen, const CesFormatOption *option)
+{
+	return find_value(chosen, option) != NULL;
 }
 
 const char *

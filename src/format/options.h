@@ -28,11 +28,14 @@ typedef struct CesFormatOption
 extern List *ces_format_options_parse(const CesFormatOption *declared, const char *encoding,
 									  const char *input);
 
+extern bool ces_option_is_set(const List *chosen, const CesFormatOption *option);
 extern const char *ces_option_text(const List *chosen, const CesFormatOption *option);
 extern int ces_option_choice(const List *chosen, const CesFormatOption *option);
 extern bool ces_option_boolean(const List *chosen, const CesFormatOption *option);
 extern int ces_option_number(const List *chosen, const CesFormatOption *option);
 
+/* These are for a format's own checks. */
+extern void ces_option_refuse(const CesFormatOption *option, const char *value, const char *hint);
 extern const char *ces_nearest_word(const char *word, const List *candidates);
 
 #endif

@@ -20,6 +20,7 @@
 #include "delivery/roster.h"
 #include "delivery/round.h"
 #include "snapshot/scheduler.h"
+#include "stream/heartbeat.h"
 #include "worker/failure.h"
 #include "worker/own_transaction.h"
 #include "worker/pace.h"
@@ -51,6 +52,7 @@ reload(CesDelivery *delivery)
 	if (delivery->role != CES_MAIN_WORKER)
 		return;
 	ces_snapshots_reload(scheduler);
+	ces_heartbeats_reload(delivery);
 	ces_sql("SELECT ces_internal.forget_dropped_groups()", 0, NULL, NULL);
 	ces_sql("SELECT ces_internal.reseal_secrets()", 0, NULL, NULL);
 }
@@ -89,7 +91,7 @@ sleep_limit_ms(const CesDelivery *delivery)
 			(!ces_group_is_flowing(group) || ces_group_has_records(group)))
 			return BUSY_SLEEP_MS;
 	}
-	return IDLE_SLEEP_MS;
+	return ces_heartbeats_limit_sleep(IDLE_SLEEP_MS);
 }
 
 /* Reads if told to, and brings the groups up to date with that.  Returns whether to sleep. */
@@ -279,6 +281,7 @@ run_main(CesWorker *worker)
 		bool is_idle;
 
 		reload_if_outdated(delivery);
+		ces_heartbeats_write();
 		should_read = ces_replay_steer_main(&replay);
 		is_idle = take_turn(worker, delivery, should_read);
 

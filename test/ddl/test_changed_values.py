@@ -178,6 +178,7 @@ def test_a_column_that_is_left_out_may_change(db, mock):
 
 
 DEBEZIUM = {"encoding": "Debezium"}
+IN_MICROSECONDS = DEBEZIUM | {"format_options": "time.precision.mode=microseconds"}
 BY_COLUMN = {"partition_key_scheme": "Column", "partition_key_column_name": "v"}
 
 
@@ -195,6 +196,8 @@ BY_COLUMN = {"partition_key_scheme": "Column", "partition_key_column_name": "v"}
         (DEBEZIUM, "timestamp(3)", "'2020-01-02'", retype("timestamp(6)"), True),
         (DEBEZIUM, "int", "1", "ALTER TABLE t RENAME v TO w", True),
         (DEBEZIUM, "int", "1", retype("bigint"), False),
+        (DEBEZIUM, "timestamptz(3)", "'2020-01-02'", retype("timestamptz(6)"), True),
+        (IN_MICROSECONDS, "timestamp(3)", "'2020-01-02'", retype("timestamp(6)"), False),
         (DEBEZIUM, "varchar(5)", "'a'", retype("text"), False),
         (DEBEZIUM | {"include_schemas": 1}, "int", "1", retype("bigint"), True),
         (DEBEZIUM | {"include_schemas": 1}, "varchar(5)", "'a'", retype("varchar(9)"), False),
@@ -205,6 +208,8 @@ def test_a_key_that_changes_by_a_byte(db, mock, options, column, value, statemen
     db.execute(f"{TYPES}; CREATE TABLE t (v {column} {key})")
     plain = Stream.create(db, mock, "t", **options)
     told = Stream.create(db, mock, "t", ddl_events=1, **options)
+    ddl_topic = f"ces-ddl.{told.group}"
+    mock.create_topic(ddl_topic)
     with db.connection.transaction(force_rollback=True):
         db.execute(statement)
 
@@ -217,4 +222,5 @@ def test_a_key_that_changes_by_a_byte(db, mock, options, column, value, statemen
 
     records = told.records()
     assert (records[0].key != records[-1].key) == changes_key
+    records += mock.records(ddl_topic)
     assert any(b"CHANGE_KEY" in (record.value or b"") for record in records) == changes_key

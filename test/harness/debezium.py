@@ -40,6 +40,18 @@ def routing(topic: str) -> Properties:
     }
 
 
+def connector_properties(
+    topic: str, *, schemas: bool, flatten: Properties | None = None
+) -> Properties:
+    """converters() and routing(), after ExtractNewRecordState with these options if given."""
+    properties = {**converters(schemas=schemas), **routing(topic)}
+    if flatten is not None:
+        properties["transforms"] = "flatten,route"
+        properties["transforms.flatten.type"] = "io.debezium.transforms.ExtractNewRecordState"
+        properties |= {f"transforms.flatten.{name}": value for name, value in flatten.items()}
+    return properties
+
+
 class Connect(Server):
     """Its connectors share one JVM, which stays warm from one to the next."""
 

@@ -63,6 +63,12 @@ _EDGES = {
     "daterange": ["[2020-01-01,)"],
     "tstzrange": ["[2020-01-01,)"],
     "point": ["(1,-2.5)"],
+    "line": ["{1,-2,3.5}"],
+    "lseg": ["[(1,2),(3,4)]"],
+    "box": ["(1,2),(3,4)", "(0,0),(0,0)"],
+    "path": ["[(1,2),(3,4)]", "((1,2),(3,4),(5,0))"],
+    "polygon": ["((1,2),(3,4),(5,0))", "((1,2),(3,4),(1,2))", "((1,1))"],
+    "circle": ["<(1,2),3.5>"],
     "mood": ["sad", 'so "so"'],
     "price": ["4.5"],
     "integer[]": ["{}", "{1,NULL}", "[3:4]={1,2}"],
@@ -116,3 +122,19 @@ def samples(seed: int, random_count: int) -> dict[str, list[str]]:
         for name, value in _random_values(dice).items():
             values[name].append(value)
     return values
+
+
+# For each extension that a server may lack, its types and their values.
+EXTENSION_SAMPLES = {
+    "postgis": {
+        "geometry": ["POINT(1 2)", "SRID=3857;LINESTRING Z (0 0 1,1 1 2)", "POLYGON EMPTY"],
+        "geometry(Point,4326)": ["SRID=4326;POINT(-0.1 51.5)"],
+        "geography": ["POINT(4.9 52.4)", "MULTIPOINT((0 0),(1 1))"],
+        "geometry[]": ['{"POINT(1 2)":"SRID=4326;POINT(3 4)"}'],
+    },
+    "vector": {
+        "vector": ["[0.1,-2,3e-20]", "[1]"],
+        "halfvec": ["[0.1,-2,65504]"],
+        "sparsevec": ["{1:0.1,3:-2,4000:1e10}/30522", "{}/3"],
+    },
+}

@@ -4,7 +4,7 @@ import psycopg
 import pytest
 from cloudevents.core.formats.json import JSONFormat
 
-from harness import Stream
+from harness import Stream, read_events
 from harness.codecs import ENCODINGS, events_of
 
 each_encoding = pytest.mark.parametrize("encoding", ENCODINGS)
@@ -109,11 +109,14 @@ def test_topics_by_table(db, kafka):
     assert [event.operation for event in group.events()] == ["DDL"]
 
 
-def test_a_debezium_group_gets_them_as_json(db, stream):
+def test_a_debezium_group_gets_them_as_json(db, mock):
     db.execute("CREATE TABLE t (id int PRIMARY KEY)")
-    group = stream("t", encoding="Debezium", group="g", ddl_events=1)
-    db.execute("TRUNCATE t; SELECT ces.emit('g', 'mine', '{}')")
+    group = Stream.create(db, mock, "t", encoding="Debezium", ddl_events=1)
+    db.execute("ALTER TABLE t ADD a int")
+    db.call("ces.emit", group.group, "mine", "{}")
 
-    ddl, emitted = group.events()
-    assert (ddl.content["operation"], emitted.operation) == ("TRUNCATE", "END")
+    assert group.records() == []
+    (ddl,) = read_events(mock.records(f"ces-ddl.{group.group}"))
+    (emitted,) = read_events(mock.records(f"ces-outbox.{group.group}"))
+    assert (ddl.content["operation"], emitted.operation) == ("ADD_COLUMN", "END")
     assert ddl.records[0].headers == {"content-type": b"application/cloudevents+json"}

@@ -3,285 +3,275 @@
  *		The keys and values of Debezium's PostgreSQL connector, with Kafka Connect's JSON converter.
  *
  * Keys are Debezium's to the byte, so that a row keeps its partition, and its place in a compacted
- * topic, when ces takes over.  Every time in an event is its commit's, so a resend is the same too.
+ * topic, when ces takes over.
+ *
+ * Most of a record is the same for all of a table's events.  So each schema of record.h is turned
+ * into a template: stretches of finished JSON, and between them the fields that vary.
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
-#include "utils/timestamp.h"
 
 #include "format/debezium/debezium.h"
-#include "format/debezium/schema.h"
+#include "format/debezium/json.h"
+#include "format/debezium/record.h"
 #include "format/json/json.h"
 
-typedef struct DebeziumTable
+/* Stretches are copied this many bytes at a time, which is quicker than a call of memcpy(). */
+#define STRIDE 32
+
+/* A template is an array of these. */
+typedef struct Step
 {
-	CesDebeziumType **types; /* these two have one for each of table->columns */
-	CesText *labels;		 /* ,"name": */
+	CesText text;				  /* may be read up to the next multiple of STRIDE */
+	const CesConnectField *field; /* follows the text; NULL in the last step */
+	const struct Step *row;		  /* the template of the field, if it is the old or the new row */
+} Step;
 
-	/* What comes before and after a payload: nothing, without schemas. */
-	CesText key_opening;
-	CesText value_opening;
-	CesText closing;
-
-	/* The constant stretches of "source", named for their last fields. */
-	CesText through_name;
-	CesText through_database;
-	CesText through_table;
-} DebeziumTable;
-
-/* Debezium's topic.prefix: what a location has before its placeholders, or the group's name. */
-static const char *
-topic_prefix(const CesGroupConfig *group)
+typedef struct Templates
 {
-	const char *end = strchr(group->topic, '{');
+	const CesDebeziumTable *model;
+	const Step *key;
+	const Step *value;
+} Templates;
 
-	if (end == NULL || end == group->topic)
-		return group->name;
-	return pnstrdup(group->topic, end - group->topic - (end[-1] == '.'));
+/* A template that is being made. */
+typedef struct Draft
+{
+	CesBuffer text;
+	CesBuffer steps;
+	const Step *row; /* the old and the new row share theirs */
+} Draft;
+
+/* The digits of the numbers that a value has several times. */
+typedef struct Digits
+{
+	CesText time; /* microseconds */
+	CesText lsn;
+} Digits;
+
+static const Step *make_template(const CesConnectSchema *schema, bool with_schema);
+
+static void
+add_step(Draft *draft, const CesConnectField *field, const Step *row)
+{
+	Size length = draft->text.length;
+	Step step = {{memcpy(palloc0(TYPEALIGN(STRIDE, length)), draft->text.data, length), length},
+				 field,
+				 row};
+
+	ces_append(&draft->steps, (const char *) &step, sizeof(step));
+	draft->text.length = 0;
 }
 
 static void
-append_member(CesBuffer *buffer, const char *name, const char *value)
+add_struct(Draft *draft, const CesConnectSchema *schema)
 {
-	ces_append_text(buffer, ces_text(psprintf(",\"%s\":\"", name)));
-	ces_append_name(buffer, value, 1);
-	ces_append_literal(buffer, "\"");
+	ces_append_literal(&draft->text, "{");
+	for (const CesConnectField *field = schema->fields; field->name; field++)
+	{
+		if (field != schema->fields)
+			ces_append_literal(&draft->text, ",");
+		ces_json_append_label(&draft->text, field->name);
+
+		if (field->origin == CES_FROM_CONSTANT)
+			ces_json_append_value(&draft->text, &field->schema, &field->constant);
+		else if (field->origin == CES_FROM_FIELDS)
+			add_struct(draft, &field->schema);
+		else if (field->origin == CES_FROM_OLD_ROW || field->origin == CES_FROM_NEW_ROW)
+		{
+			draft->row = draft->row ? draft->row : make_template(&field->schema, false);
+			add_step(draft, field, draft->row);
+		}
+		else
+			add_step(draft, field, NULL);
+	}
+	ces_append_literal(&draft->text, "}");
 }
 
+/* A brace must follow the payload. */
 static void
-prepare_source(DebeziumTable *debezium, CesBuffer *buffer, const CesDebeziumSchema *schema)
-{
-	ces_append_literal(buffer, ",\"source\":{\"version\":\"ces " CES_VERSION "\"");
-	append_member(buffer, "connector", "postgresql");
-	append_member(buffer, "name", schema->prefix);
-	debezium->through_name = ces_buffer_take(buffer);
-
-	append_member(buffer, "db", schema->table->database);
-	debezium->through_database = ces_buffer_take(buffer);
-
-	append_member(buffer, "schema", schema->table->schema);
-	append_member(buffer, "table", schema->table->name);
-	debezium->through_table = ces_buffer_take(buffer);
-}
-
-static CesText
-make_opening(CesBuffer *buffer, const CesDebeziumSchema *schema,
-			 void (*append_schema)(CesBuffer *buffer, const CesDebeziumSchema *schema))
+open_payload(CesBuffer *buffer, const CesConnectSchema *schema)
 {
 	ces_append_literal(buffer, "{\"schema\":");
-	append_schema(buffer, schema);
+	ces_json_append_schema(buffer, schema);
 	ces_append_literal(buffer, ",\"payload\":");
-	return ces_buffer_take(buffer);
+}
+
+static const Step *
+make_template(const CesConnectSchema *schema, bool with_schema)
+{
+	Draft draft = {0};
+	const Step *steps;
+
+	ces_buffer_init(&draft.text);
+	ces_buffer_init(&draft.steps);
+	if (with_schema)
+		open_payload(&draft.text, schema);
+	add_struct(&draft, schema);
+	if (with_schema)
+		ces_append_literal(&draft.text, "}");
+	add_step(&draft, NULL, NULL);
+
+	steps = (const Step *) ces_buffer_take(&draft.steps).data;
+	pfree(draft.text.data);
+	pfree(draft.steps.data);
+	return steps;
 }
 
 static void *
 prepare(const CesTableView *view)
 {
-	const CesTable *table = view->table;
-	DebeziumTable *debezium = palloc(sizeof(DebeziumTable));
-	CesDebeziumSchema schema = {.prefix = topic_prefix(view->group), .table = table};
-	CesBuffer buffer;
+	Templates *templates = palloc(sizeof(Templates));
 
-	ces_buffer_init(&buffer);
-	debezium->types = schema.types =
-		palloc(ces_described_columns(table) * sizeof(CesDebeziumType *));
-	debezium->labels = palloc(ces_described_columns(table) * sizeof(CesText));
-	for (int i = 0; i < ces_described_columns(table); i++)
-	{
-		const CesColumn *column = &table->columns[i];
-
-		debezium->types[i] = ces_debezium_type(column->base_type, column->base_typmod);
-		ces_append_literal(&buffer, ",\"");
-		ces_append_name(&buffer, column->name, 1);
-		ces_append_literal(&buffer, "\":");
-		debezium->labels[i] = ces_buffer_take(&buffer);
-	}
-	prepare_source(debezium, &buffer, &schema);
-
-	debezium->key_opening = debezium->value_opening = debezium->closing = ces_text("");
-	if (view->group->schemas)
-	{
-		debezium->key_opening = make_opening(&buffer, &schema, ces_append_key_schema);
-		debezium->value_opening = make_opening(&buffer, &schema, ces_append_value_schema);
-		debezium->closing = ces_text("}");
-	}
-	pfree(buffer.data);
-	return debezium;
+	templates->model = ces_debezium_table(view);
+	templates->key = make_template(&templates->model->key, view->group->schemas);
+	templates->value = make_template(&templates->model->value, view->group->schemas);
+	return templates;
 }
 
-/* Appends an object of "count" columns: those whose indexes are in "chosen", or else the first. */
-static void
-append_object(CesBuffer *buffer, const CesTableView *view, const CesEventImage *image,
-			  const int *chosen, int count)
+/* Leaves room for a fact of put_number() after the text. */
+static inline char *
+put_stretch(CesBuffer *buffer, CesText text)
 {
-	const DebeziumTable *debezium = view->format_state;
-	Size start = buffer->length;
+	char *out = ces_buffer_reserve(buffer, text.length + STRIDE + CES_PLAIN_VALUE_SIZE);
 
-	Assert(image->limited == NULL);
-	for (int i = 0; i < count; i++)
+	if (text.length > 4 * STRIDE)
+		return ces_put(out, text.data, text.length);
+	for (Size done = 0; done < text.length; done += STRIDE)
+		memcpy(out + done, text.data + done, STRIDE);
+	return out + text.length;
+}
+
+static inline char *
+put_digits(char *out, const char *digits, Size length)
+{
+	memcpy(out, digits, MAXINT8LEN);
+	return out + length;
+}
+
+/* A short cut that spells a fact as ces_debezium_fact() has it.  Returns NULL for the others. */
+static inline char *
+put_number(char *out, CesFieldOrigin origin, const CesEvent *event, const Digits *digits)
+{
+	switch (origin)
 	{
-		int index = chosen ? chosen[i] : i;
-		const CesColumn *column = &view->table->columns[index];
-		CesDebeziumType *type = debezium->types[index];
+		case CES_FROM_MILLISECONDS:
+			return put_digits(out, digits->time.data, digits->time.length - 3);
+		case CES_FROM_MICROSECONDS:
+			return put_digits(out, digits->time.data, digits->time.length);
+		case CES_FROM_NANOSECONDS:
+			return ces_put_literal(put_digits(out, digits->time.data, digits->time.length), "000");
+		case CES_FROM_LSN:
+			return put_digits(out, digits->lsn.data, digits->lsn.length);
+		case CES_FROM_SEQUENCE:
+			out = ces_put_literal(out, "\"[\\\"");
+			out += pg_ulltoa_n(event->stamp->transaction.commit_lsn, out);
+			out =
+				put_digits(ces_put_literal(out, "\\\",\\\""), digits->lsn.data, digits->lsn.length);
+			return ces_put_literal(out, "\\\"]\"");
+		default:
+			return NULL;
+	}
+}
 
-		if (!ces_event_image_shows(image, index))
+/* "image" is where the template's own columns come from.  A key needs no digits. */
+static void
+fill_template(CesBuffer *buffer, const Step *step, const CesEvent *event,
+			  const CesEventImage *image, const Digits *digits)
+{
+	const CesDebeziumTable *model = ((const Templates *) event->view->format_state)->model;
+
+	for (; step->field != NULL; step++)
+	{
+		const CesConnectField *field = step->field;
+		char *out = put_stretch(buffer, step->text);
+		char space[CES_PLAIN_VALUE_SIZE];
+		CesConnectValue value;
+
+		ces_buffer_advance(buffer, out);
+		if (field->origin == CES_FROM_COLUMN)
+			value = ces_debezium_column(model, image, field->column, space);
+		else if (step->row != NULL)
+		{
+			const CesEventImage *row = field->origin == CES_FROM_OLD_ROW ? event->old : event->new;
+
+			if (row != NULL)
+				fill_template(buffer, step->row, event, row, digits);
+			else
+				ces_append_literal(buffer, "null");
 			continue;
-		ces_append_text(buffer, debezium->labels[index]);
-		if (image->nulls[column->source])
-			ces_append_literal(buffer, "null");
-		else
-			type->append(buffer, type, image->values[column->source]);
-	}
-
-	/* The brace takes the place of the first label's comma. */
-	if (buffer->length == start)
-		ces_append_literal(buffer, ",");
-	buffer->data[start] = '{';
-	ces_append_literal(buffer, "}");
-}
-
-/* Java's JSON writer escapes in capitals, and escapes what takes two UTF-16 units. */
-static void
-escape_as_java_does(CesBuffer *key)
-{
-	const char *in = pnstrdup(key->data, key->length);
-
-	for (key->length = 0; *in;)
-	{
-		int length = *in == '\\' ? 2 : pg_utf_mblen((const unsigned char *) in);
-
-		if (strncmp(in, "\\u", 2) == 0)
-		{
-			length = strlen("\\u001f");
-			ces_append(key, in, length);
-			key->data[key->length - 1] = pg_ascii_toupper(in[length - 1]);
 		}
-		else if (length == MAX_MULTIBYTE_CHAR_LEN)
+		else if ((out = put_number(out, field->origin, event, digits)) != NULL)
 		{
-			pg_wchar code = utf8_to_unicode((const unsigned char *) in) - 0x10000;
-
-			ces_append_text(key, ces_text(psprintf("\\u%04X\\u%04X", 0xD800 + (code >> 10),
-												   0xDC00 + (code & 0x3FF))));
+			ces_buffer_advance(buffer, out);
+			continue;
 		}
 		else
-			ces_append(key, in, length);
-		in += length;
+			value = ces_debezium_fact(field->origin, event, space);
+		ces_json_append_value(buffer, &field->schema, &value);
 	}
+	ces_buffer_advance(buffer, put_stretch(buffer, step->text));
 }
 
 static bool
 encode_key(const CesEvent *event, CesMessage *message)
 {
-	const CesTable *table = event->view->table;
-	const DebeziumTable *debezium = event->view->format_state;
-	CesBuffer *key = &message->key;
-	bool may_differ = false;
+	const Templates *templates = event->view->format_state;
 
-	if (table->key_count == 0)
+	if (event->view->table->key_count == 0)
 		return false;
-
-	ces_append_text(key, debezium->key_opening);
-	append_object(key, event->view, ces_event_subject(event), table->key, table->key_count);
-	ces_append_text(key, debezium->closing);
-
-	for (Size i = 0; i < key->length; i++)
-		may_differ |= key->data[i] == '\\' || (uint8) key->data[i] >= 0xF0;
-	if (may_differ)
-		escape_as_java_does(key);
+	fill_template(&message->key, templates->key, event, ces_event_subject(event), NULL);
+	ces_json_escape_as_java_does(&message->key);
 	return true;
-}
-
-static void
-append_row(CesBuffer *data, const CesTableView *view, const CesEventImage *image)
-{
-	if (image)
-		append_object(data, view, image, NULL, view->table->column_count);
-	else
-		ces_append_literal(data, "null");
-}
-
-/* "time" is the digits of the microseconds since 1970. */
-static char *
-put_milliseconds(char *out, CesText time)
-{
-	return ces_put(ces_put_literal(out, ",\"ts_ms\":"), time.data, time.length - 3);
-}
-
-static char *
-put_finer_times(char *out, CesText time)
-{
-	out = ces_put(ces_put_literal(out, ",\"ts_us\":"), time.data, time.length);
-	out = ces_put(ces_put_literal(out, ",\"ts_ns\":"), time.data, time.length);
-	return ces_put_literal(out, "000");
-}
-
-/* What follows a value's rows fits in this, apart from the names in its source. */
-#define MAX_TRAILER_BYTES 512
-
-static char *
-put_source(char *out, const CesEvent *event, CesText time)
-{
-	const DebeziumTable *debezium = event->view->format_state;
-	const CesTransaction *transaction = &event->stamp->transaction;
-	char lsn[MAXINT8LEN];
-	int lsn_length =
-		pg_ulltoa_n(transaction->snapshot_id ? transaction->commit_lsn : event->lsn, lsn);
-
-	out = ces_put(out, debezium->through_name.data, debezium->through_name.length);
-	out = put_milliseconds(out, time);
-	if (transaction->snapshot_id)
-		out = ces_put_literal(out, ",\"snapshot\":\"true\"");
-	else
-		out = ces_put_literal(out, ",\"snapshot\":\"false\"");
-	out = ces_put(out, debezium->through_database.data, debezium->through_database.length);
-
-	out = ces_put_literal(out, ",\"sequence\":\"[\\\"");
-	out += pg_ulltoa_n(transaction->commit_lsn, out);
-	out = ces_put(ces_put_literal(out, "\\\",\\\""), lsn, lsn_length);
-	out = put_finer_times(ces_put_literal(out, "\\\"]\""), time);
-
-	out = ces_put(out, debezium->through_table.data, debezium->through_table.length);
-	out = ces_put_literal(out, ",\"txId\":");
-	if (TransactionIdIsValid(transaction->xid))
-		out += pg_ultoa_n(transaction->xid, out);
-	else
-		out = ces_put_literal(out, "null");
-	out = ces_put(ces_put_literal(out, ",\"lsn\":"), lsn, lsn_length);
-	return ces_put_literal(out, ",\"xmin\":null,\"origin\":null,\"origin_lsn\":null}");
 }
 
 static void
 encode_row(const CesEvent *event, CesMessage *message)
 {
-	static const char letters[] = {[CES_INSERT] = 'c', [CES_UPDATE] = 'u', [CES_DELETE] = 'd'};
-	const DebeziumTable *debezium = event->view->format_state;
-	const CesTransaction *transaction = &event->stamp->transaction;
-	CesBuffer *data = &message->data;
-	char digits[MAXINT8LEN + 1];
-	CesText time = {digits, pg_lltoa(transaction->commit_time + CES_UNIX_EPOCH_USECS, digits)};
-	char *out;
+	const Templates *templates = event->view->format_state;
+	char time[MAXINT8LEN + 1] = {0};
+	char lsn[MAXINT8LEN] = {0};
+	Digits digits = {{time, pg_lltoa(ces_debezium_time(event->stamp), time)},
+					 {lsn, pg_ulltoa_n(ces_debezium_lsn(event), lsn)}};
 
-	ces_append_text(data, debezium->value_opening);
-	ces_append_literal(data, "{\"before\":");
-	append_row(data, event->view, event->old);
-	ces_append_literal(data, ",\"after\":");
-	append_row(data, event->view, event->new);
-
-	out = ces_buffer_reserve(data, MAX_TRAILER_BYTES + debezium->through_name.length +
-									   debezium->through_database.length +
-									   debezium->through_table.length);
-	out = ces_put_literal(put_source(out, event, time), ",\"transaction\":null,\"op\":\"");
-	*out++ = transaction->snapshot_id ? 'r' : letters[event->operation];
-	out = put_finer_times(put_milliseconds(ces_put_literal(out, "\""), time), time);
-	ces_buffer_advance(data, ces_put_literal(out, "}"));
-	ces_append_text(data, debezium->closing);
+	if (ces_debezium_has_value(templates->model, event, message))
+		fill_template(&message->data, templates->value, event, ces_event_subject(event), &digits);
 }
 
-/*
- * Debezium has no such events.  They go as JSON CloudEvents, whose envelope tells them from rows.
- */
+static void
+append_whole(CesBuffer *buffer, const CesConnectSchema *schema, CesConnectValue value,
+			 bool with_schema)
+{
+	if (with_schema)
+		open_payload(buffer, schema);
+	ces_json_append_value(buffer, schema, &value);
+	if (with_schema)
+		ces_append_literal(buffer, "}");
+}
+
+static void
+encode_notice(CesDebeziumNotice notice, bool with_schemas, CesMessage *message)
+{
+	message->has_key = true;
+	append_whole(&message->key, notice.key_schema, notice.key, with_schemas);
+	ces_json_escape_as_java_does(&message->key);
+	append_whole(&message->data, notice.value_schema, notice.value, with_schemas);
+}
+
+static void
+encode_boundary(const CesBoundaryEvent *event, CesMessage *message)
+{
+	encode_notice(ces_debezium_boundary(event), event->has_schemas, message);
+}
+
+static void
+encode_heartbeat(const CesGroupConfig *group, const CesStamp *stamp, CesMessage *message)
+{
+	encode_notice(ces_debezium_heartbeat(group, stamp), group->schemas, message);
+}
+
+/* Debezium has no such events.  They go as JSON CloudEvents, to topics of their own. */
 static void
 encode_ddl(const CesDdlEvent *event, CesMessage *message)
 {
@@ -302,9 +292,14 @@ const CesFormat ces_debezium_format = {
 	.is_text = true,
 	.has_schemas = true,
 	.has_tombstones = true,
+	.options = ces_debezium_options,
+	.check_options = ces_debezium_check_options,
+	.describe_extras = ces_debezium_describe_extras,
 	.prepare = prepare,
 	.encode_key = encode_key,
 	.encode_row = encode_row,
 	.encode_ddl = encode_ddl,
 	.encode_outbox = encode_outbox,
+	.encode_boundary = encode_boundary,
+	.encode_heartbeat = encode_heartbeat,
 };

@@ -1,16 +1,15 @@
 /*
  * number.c
- *		Debezium's spellings of numbers.
+ *		Debezium's numbers, in each decimal.handling.mode.
  *
- * A decimal is Java's: the integer that is left when the point is taken out, as the fewest
- * big-endian bytes of two's complement, in Base64.
+ * A precise decimal is Java's: the integer that is left when the point is taken out, as the fewest
+ * big-endian bytes of two's complement.
  */
 #include "postgres.h"
 
 #include <math.h>
 
 #include "catalog/pg_type.h"
-#include "common/shortest_dec.h"
 #include "miscadmin.h"
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"
@@ -21,45 +20,42 @@
 #define DIGITS_PER_WORD 9
 #define WORDS_ON_STACK 8
 
-void
-ces_append_int64(CesBuffer *buffer, int64 number)
+#define DECIMAL CES_NAMED(BYTES, "org.apache.kafka.connect.data.Decimal")
+
+CesConnectValue
+ces_debezium_integer(CesDebeziumType *type, Datum value, char *space)
 {
-	buffer->length += pg_lltoa(number, ces_buffer_reserve(buffer, MAXINT8LEN + 1));
+	switch (type->oid)
+	{
+		case INT2OID:
+			return ces_connect_integer(DatumGetInt16(value));
+		case INT4OID:
+			return ces_connect_integer(DatumGetInt32(value));
+		case OIDOID:
+			return ces_connect_integer(DatumGetObjectId(value));
+		default:
+			return ces_connect_integer(DatumGetInt64(value));
+	}
 }
 
-void
-ces_debezium_integer(CesBuffer *buffer, CesDebeziumType *type, Datum value)
+CesConnectValue
+ces_debezium_float(CesDebeziumType *type, Datum value, char *space)
 {
-	ces_append_value(buffer, &type->text, value, 0);
-}
-
-void
-ces_debezium_float(CesBuffer *buffer, CesDebeziumType *type, Datum value)
-{
-	bool is_single = type->oid == FLOAT4OID;
-	float8 number = is_single ? DatumGetFloat4(value) : DatumGetFloat8(value);
-	char text[DOUBLE_SHORTEST_DECIMAL_LEN];
-	int length = is_single ? float_to_shortest_decimal_buf(DatumGetFloat4(value), text)
-						   : double_to_shortest_decimal_buf(number, text);
-
-	if (!isfinite(number))
-		ces_append_literal(buffer, "\"");
-	ces_append(buffer, text, length);
-	if (!isfinite(number))
-		ces_append_literal(buffer, "\"");
-	else if (strpbrk(text, ".e") == NULL)
-		ces_append_literal(buffer, ".0");
+	return ces_connect_float(type->oid == FLOAT4OID ? DatumGetFloat4(value)
+													: DatumGetFloat8(value));
 }
 
 /* Leaves out the leading bytes that only repeat the sign. */
-static void
-append_twos_complement(CesBuffer *buffer, const void *number, Size count)
+static CesConnectValue
+twos_complement(const void *number, Size count, char *space)
 {
 	const int8 *bytes = number;
 
 	for (; count > 1 && bytes[0] == (bytes[1] < 0 ? -1 : 0); count--)
 		bytes++;
-	ces_append_base64(buffer, bytes, count);
+	return ces_connect_bytes(memcpy(count <= CES_PLAIN_VALUE_SIZE ? space : palloc(count), bytes,
+									count),
+							 count);
 }
 
 /* The most significant word comes first.  Returns the carry out of that word. */
@@ -75,12 +71,13 @@ multiply_and_add(uint32 *words, int count, uint32 factor, uint64 carry)
 }
 
 /*
- * "text" is a finite numeric's; its digits past "scale" are zeros, or missing.
+ * "text" is a finite numeric's; its digits past "scale" are zeros, or missing.  It may be in
+ * "space".
  *
  * Changing the base takes quadratic time, but a numeric has at most 147,455 digits.
  */
-static void
-append_unscaled(CesBuffer *buffer, CesText text, int scale)
+static CesConnectValue
+unscaled(CesText text, int scale, char *space)
 {
 	bool is_negative = text.data[0] == '-';
 	const char *in = text.data + is_negative;
@@ -113,7 +110,7 @@ append_unscaled(CesBuffer *buffer, CesText text, int scale)
 	multiply_and_add(words, count, 1, is_negative);
 	for (int i = 0; i < count; i++)
 		words[i] = pg_hton32(words[i]);
-	append_twos_complement(buffer, words, count * sizeof(uint32));
+	return twos_complement(words, count * sizeof(uint32), space);
 }
 
 /* Unlike NaN and the infinities, a number ends in a digit. */
@@ -123,44 +120,114 @@ is_finite_numeric(CesText text)
 	return isdigit((unsigned char) text.data[text.length - 1]);
 }
 
-void
-ces_debezium_decimal(CesBuffer *buffer, CesDebeziumType *type, Datum value)
+static CesConnectValue
+fixed_decimal(CesDebeziumType *type, Datum value, char *space)
 {
-	CesText text = ces_value_text(&type->text, value);
+	CesText text = ces_value_text_in(space, &type->text, value);
 
-	if (is_finite_numeric(text))
-		append_unscaled(buffer, text, type->scale);
-	else
-		ces_debezium_literal(buffer, type, value);
+	if (!is_finite_numeric(text))
+		return ces_debezium_literal(type, value, space);
+	return unscaled(text, type->scale, space);
 }
 
 /* The scale is the least that holds the value. */
-void
-ces_debezium_variable_decimal(CesBuffer *buffer, CesDebeziumType *type, Datum value)
+static CesConnectValue
+variable_decimal(CesDebeziumType *type, Datum value, char *space)
 {
-	CesText text = ces_value_text(&type->text, value);
+	CesText text = ces_value_text_in(space, &type->text, value);
 	const char *point = memchr(text.data, '.', text.length);
 	int scale = point ? text.data + text.length - point - 1 : 0;
 
 	if (!is_finite_numeric(text))
-	{
-		ces_debezium_literal(buffer, type, value);
-		return;
-	}
-
+		return ces_debezium_literal(type, value, space);
 	while (scale > 0 && point[scale] == '0')
 		scale--;
-	ces_append_literal(buffer, "{\"scale\":");
-	ces_append_int64(buffer, scale);
-	ces_append_literal(buffer, ",\"value\":");
-	append_unscaled(buffer, text, scale);
-	ces_append_literal(buffer, "}");
+	return CES_STRUCT_OF(ces_connect_integer(scale), unscaled(text, scale, space));
 }
 
-void
-ces_debezium_money(CesBuffer *buffer, CesDebeziumType *type, Datum value)
+static CesConnectValue
+precise_money(CesDebeziumType *type, Datum value, char *space)
 {
 	uint64 bytes = pg_hton64(DatumGetCash(value));
 
-	append_twos_complement(buffer, &bytes, sizeof(bytes));
+	return twos_complement(&bytes, sizeof(bytes), space);
+}
+
+static CesConnectValue
+decimal_as_double(CesDebeziumType *type, Datum value, char *space)
+{
+	CesText text = ces_value_text_in(space, &type->text, value);
+	float8 number = strtod(pnstrdup(text.data, text.length), NULL);
+
+	if (isinf(number) && is_finite_numeric(text))
+		return ces_debezium_literal(type, value, space);
+	return ces_connect_float(number);
+}
+
+static CesConnectValue
+decimal_as_string(CesDebeziumType *type, Datum value, char *space)
+{
+	CesText text = ces_value_text_in(space, &type->text, value);
+
+	if (is_finite_numeric(text))
+		return ces_connect_string(text);
+	if (text.data[0] == 'N')
+		return ces_connect_string(ces_text("NAN"));
+	return ces_connect_string(
+		ces_text(text.data[0] == '-' ? "NEGATIVE_INFINITY" : "POSITIVE_INFINITY"));
+}
+
+static void
+describe_imprecise(CesDebeziumType *type, CesDecimalMode mode)
+{
+	type->convert = mode == CES_DECIMAL_DOUBLE ? decimal_as_double : decimal_as_string;
+	type->schema.type = mode == CES_DECIMAL_DOUBLE ? CES_CONNECT_FLOAT64 : CES_CONNECT_STRING;
+}
+
+/* The modifier has the precision in its high half, and the signed scale in its low 11 bits. */
+void
+ces_describe_numeric(CesDebeziumType *type, int32 typmod, const CesDebeziumSettings *settings)
+{
+	static const CesConnectField variable_fields[] = {{CES_REQUIRED("scale", INT32)},
+													  {CES_REQUIRED("value", BYTES)},
+													  {0}};
+	uint32 modifier = typmod - VARHDRSZ;
+
+	type->has_fixed_scale = typmod >= 0;
+	type->fixed_scale = (int) ((modifier & 0x7FF) ^ 0x400) - 0x400;
+
+	if (settings->decimal_mode != CES_DECIMAL_PRECISE)
+		describe_imprecise(type, settings->decimal_mode);
+	else if (type->has_fixed_scale)
+	{
+		type->convert = fixed_decimal;
+		type->scale = type->fixed_scale;
+		type->schema =
+			(CesConnectSchema){DECIMAL, .parameters = {{"scale", psprintf("%d", type->scale)},
+													   {"connect.decimal.precision",
+														psprintf("%u", modifier >> 16)}}};
+	}
+	else
+	{
+		type->convert = variable_decimal;
+		type->schema =
+			(CesConnectSchema){CES_NAMED(STRUCT, "io.debezium.data.VariableScaleDecimal"),
+							   .doc = "Variable scaled decimal", .fields = variable_fields};
+	}
+}
+
+/* The scale is lc_monetary's. */
+void
+ces_describe_money(CesDebeziumType *type, int32 typmod, const CesDebeziumSettings *settings)
+{
+	Datum zero = DirectFunctionCall1(cash_numeric, CashGetDatum(0));
+	int scale = DatumGetInt32(DirectFunctionCall1(numeric_scale, zero));
+
+	if (settings->decimal_mode != CES_DECIMAL_PRECISE)
+	{
+		describe_imprecise(type, settings->decimal_mode);
+		return;
+	}
+	type->convert = precise_money;
+	type->schema = (CesConnectSchema){DECIMAL, .parameters = {{"scale", psprintf("%d", scale)}}};
 }

@@ -1,8 +1,8 @@
 /*
  * type.c
- *		Chooses the writer and the Kafka Connect schema for a PostgreSQL type.
+ *		Chooses the converter and the Kafka Connect schema for a PostgreSQL type.
  *
- * A type that has no spelling of its own is a string of PostgreSQL's text.  Debezium would leave
+ * A type that has no mapping of its own is a string of PostgreSQL's text.  Debezium would leave
  * such a column out.
  */
 #include "postgres.h"
@@ -10,81 +10,79 @@
 #include "access/htup_details.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_type.h"
-#include "datatype/timestamp.h"
+#include "lib/stringinfo.h"
 #include "utils/builtins.h"
-#include "utils/cash.h"
 #include "utils/catcache.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "decode/relations.h"
+#include "format/debezium/json.h"
 #include "format/debezium/type.h"
 
-#define STRING CES_CONNECT_TYPE("string")
-#define BYTES CES_CONNECT_TYPE("bytes")
-#define INT32 CES_CONNECT_TYPE("int32")
-#define INT64 CES_CONNECT_TYPE("int64")
-#define BOOLEAN CES_CONNECT_TYPE("boolean")
-#define DEBEZIUM(name) CES_CONNECT_NAME("io.debezium." name)
-#define DECIMAL CES_CONNECT_NAME("org.apache.kafka.connect.data.Decimal")
-
-/* clang-format off */
-#define VARIABLE_DECIMAL CES_CONNECT_STRUCT \
-	CES_CONNECT_REQUIRED("int32", "scale") "," CES_CONNECT_REQUIRED("bytes", "value") "]"
-#define POINT CES_CONNECT_STRUCT \
-	CES_CONNECT_REQUIRED("double", "x") "," CES_CONNECT_REQUIRED("double", "y") "," \
-	CES_CONNECT_OPTIONAL("bytes", "wkb") "," CES_CONNECT_OPTIONAL("int32", "srid") "]"
-/* clang-format on */
-
-typedef struct Spelling
+typedef struct Mapping
 {
 	const char *type_name; /* extensions' types have no fixed OIDs */
-	CesDebeziumWriter *append;
-	const char *structure;
-	const char *meaning;
-	const char *placeholder;
-} Spelling;
+	const char *zero;
 
-/* These apply to types without a modifier; apply_modifier() adjusts them. */
-static const Spelling spellings[] = {
-	{"bool", ces_debezium_boolean, BOOLEAN, NULL, "false"},
-	{"int2", ces_debezium_integer, CES_CONNECT_TYPE("int16"), NULL, "0"},
-	{"int4", ces_debezium_integer, INT32, NULL, "0"},
-	{"int8", ces_debezium_integer, INT64, NULL, "0"},
-	{"oid", ces_debezium_integer, INT64, NULL, NULL},
-	{"float4", ces_debezium_float, CES_CONNECT_TYPE("float"), NULL, "0"},
-	{"float8", ces_debezium_float, CES_CONNECT_TYPE("double"), NULL, "0"},
-	{"numeric", ces_debezium_variable_decimal, VARIABLE_DECIMAL,
-	 DEBEZIUM("data.VariableScaleDecimal") ",\"doc\":\"Variable scaled decimal\"", NULL},
-	{"money", ces_debezium_money, BYTES, NULL, NULL},
-	{"text", ces_debezium_string, STRING, NULL, ""},
-	{"varchar", ces_debezium_string, STRING, NULL, ""},
-	{"bpchar", ces_debezium_string, STRING, NULL, ""},
-	{"json", ces_debezium_string, STRING, DEBEZIUM("data.Json"), "{}"},
-	{"jsonb", ces_debezium_string, STRING, DEBEZIUM("data.Json"), "{}"},
-	{"hstore", ces_debezium_hstore, STRING, DEBEZIUM("data.Json"), NULL},
-	{"xml", ces_debezium_string, STRING, DEBEZIUM("data.Xml"), NULL},
-	{"ltree", ces_debezium_string, STRING, DEBEZIUM("data.Ltree"), NULL},
-	{"tsvector", ces_debezium_string, STRING, DEBEZIUM("data.Tsvector"), NULL},
-	{"uuid", ces_debezium_string, STRING, DEBEZIUM("data.Uuid"),
-	 "00000000-0000-0000-0000-000000000000"},
-	{"bytea", ces_debezium_bytes, BYTES, NULL, NULL},
-	{"bit", ces_debezium_bits, BYTES, NULL, NULL},
-	{"varbit", ces_debezium_bits, BYTES, NULL, NULL},
-	{"date", ces_debezium_date, INT32, DEBEZIUM("time.Date"), "epoch"},
-	{"time", ces_debezium_time, INT64, DEBEZIUM("time.MicroTime"), "00:00"},
-	{"timetz", ces_debezium_zoned_time, STRING, DEBEZIUM("time.ZonedTime"), NULL},
-	{"timestamp", ces_debezium_timestamp, INT64, DEBEZIUM("time.MicroTimestamp"), "epoch"},
-	{"timestamptz", ces_debezium_zoned_timestamp, STRING, DEBEZIUM("time.ZonedTimestamp"), "epoch"},
-	{"interval", ces_debezium_interval, INT64, DEBEZIUM("time.MicroDuration"), "0"},
-	{"point", ces_debezium_point, POINT,
-	 DEBEZIUM("data.geometry.Point") ",\"doc\":\"Geometry (POINT)\"", NULL},
+	/* A type has either these three, or a function that also looks at its modifier and modes. */
+	CesDebeziumConverter *convert;
+	CesConnectType type;
+	const char *name;
+	CesDebeziumDescriber *describe;
+} Mapping;
+
+#define STRING .convert = ces_debezium_string, CES_CONNECT_STRING
+
+static const Mapping mappings[] = {
+	{"bool", "false", .convert = ces_debezium_boolean, CES_CONNECT_BOOLEAN},
+	{"int2", "0", .convert = ces_debezium_integer, CES_CONNECT_INT16},
+	{"int4", "0", .convert = ces_debezium_integer, CES_CONNECT_INT32},
+	{"int8", "0", .convert = ces_debezium_integer, CES_CONNECT_INT64},
+	{"oid", NULL, .convert = ces_debezium_integer, CES_CONNECT_INT64},
+	{"float4", "0", .convert = ces_debezium_float, CES_CONNECT_FLOAT32},
+	{"float8", "0", .convert = ces_debezium_float, CES_CONNECT_FLOAT64},
+	{"text", "", STRING},
+	{"varchar", "", STRING},
+	{"bpchar", "", STRING},
+	{"json", "{}", STRING, "io.debezium.data.Json"},
+	{"jsonb", "{}", STRING, "io.debezium.data.Json"},
+	{"xml", NULL, STRING, "io.debezium.data.Xml"},
+	{"ltree", NULL, STRING, "io.debezium.data.Ltree"},
+	{"tsvector", NULL, STRING, "io.debezium.data.Tsvector"},
+	{"uuid", "00000000-0000-0000-0000-000000000000", STRING, "io.debezium.data.Uuid"},
+	{"numeric", "0.0", .describe = ces_describe_numeric},
+	{"money", .describe = ces_describe_money},
+	{"hstore", .describe = ces_describe_hstore},
+	{"bytea", .describe = ces_describe_bytea},
+	{"bit", .describe = ces_describe_bits},
+	{"varbit", .describe = ces_describe_bits},
+	{"date", "epoch", .describe = ces_describe_date},
+	{"time", "00:00", .describe = ces_describe_time},
+	{"timetz", .describe = ces_describe_zoned_time},
+	{"timestamp", "epoch", .describe = ces_describe_timestamp},
+	{"timestamptz", "epoch", .describe = ces_describe_zoned_timestamp},
+	{"interval", "0", .describe = ces_describe_interval},
+	{"point", .describe = ces_describe_shape},
+	{"line", .describe = ces_describe_shape},
+	{"lseg", .describe = ces_describe_shape},
+	{"box", .describe = ces_describe_shape},
+	{"path", .describe = ces_describe_shape},
+	{"polygon", .describe = ces_describe_shape},
+	{"circle", .describe = ces_describe_shape},
+	{"geometry", .describe = ces_describe_geometry},
+	{"geography", .describe = ces_describe_geography},
+	{"vector", .describe = ces_describe_vector},
+	{"halfvec", .describe = ces_describe_half_vector},
+	{"sparsevec", .describe = ces_describe_sparse_vector},
 };
 
-static void
-choose_spelling(CesDebeziumType *type)
+/* Notes how the type is stored, and returns its mapping or NULL. */
+static const Mapping *
+look_up(CesDebeziumType *type)
 {
 	HeapTuple tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type->oid));
+	const Mapping *found = NULL;
 	Form_pg_type form;
 
 	if (!HeapTupleIsValid(tuple))
@@ -94,77 +92,28 @@ choose_spelling(CesDebeziumType *type)
 	type->by_value = form->typbyval;
 	type->alignment = form->typalign;
 
-	for (Size i = 0; i < lengthof(spellings); i++)
-	{
-		const Spelling *spelling = &spellings[i];
-
-		/* A user's table called "point" has a type of that name, which is not a base type. */
-		if (form->typtype != TYPTYPE_BASE || namestrcmp(&form->typname, spelling->type_name) != 0)
-			continue;
-		type->append = spelling->append;
-		type->structure = spelling->structure;
-		type->meaning = spelling->meaning;
-		type->placeholder = spelling->placeholder;
-	}
+	/* A user's table called "point" has a type of that name, which is not a base type. */
+	for (Size i = 0; i < lengthof(mappings) && form->typtype == TYPTYPE_BASE; i++)
+		if (namestrcmp(&form->typname, mappings[i].type_name) == 0)
+			found = &mappings[i];
 	ReleaseSysCache(tuple);
-}
-
-/* The modifier has the precision in its high half, and the signed scale in its low 11 bits. */
-static void
-fix_decimal(CesDebeziumType *type, int32 typmod)
-{
-	typmod -= VARHDRSZ;
-	type->scale = ((typmod & 0x7FF) ^ 0x400) - 0x400;
-	type->append = ces_debezium_decimal;
-	type->structure = BYTES;
-	type->placeholder = "0";
-	type->meaning =
-		psprintf(DECIMAL ",\"parameters\":{\"scale\":\"%d\",\"connect.decimal.precision\":\"%d\"}",
-				 type->scale, (int) ((uint32) typmod >> 16));
-}
-
-/* The scale is lc_monetary's. */
-static void
-describe_money(CesDebeziumType *type)
-{
-	Datum zero = DirectFunctionCall1(cash_numeric, CashGetDatum(0));
-
-	type->meaning = psprintf(DECIMAL ",\"parameters\":{\"scale\":\"%d\"}",
-							 DatumGetInt32(DirectFunctionCall1(numeric_scale, zero)));
+	return found;
 }
 
 static void
-describe_bits(CesDebeziumType *type, int32 typmod)
+apply_mapping(CesDebeziumType *type, const Mapping *mapping, int32 typmod,
+			  const CesDebeziumSettings *settings)
 {
-	if (typmod == 1)
+	type->zero = mapping->zero;
+	if (mapping->describe != NULL)
 	{
-		type->append = ces_debezium_bit;
-		type->structure = BOOLEAN;
+		mapping->describe(type, typmod, settings);
+		return;
 	}
-	else
-		type->meaning = psprintf(DEBEZIUM("data.Bits") ",\"parameters\":{\"length\":\"%d\"}",
-								 typmod < 0 ? PG_INT32_MAX : typmod);
-}
-
-static void
-apply_modifier(CesDebeziumType *type, int32 typmod)
-{
-	bool counts_milliseconds = typmod >= 0 && typmod <= CES_MILLISECOND_SCALE;
-
-	type->scale = typmod < 0 ? MAX_TIMESTAMP_PRECISION : typmod;
-	if (type->oid == NUMERICOID && typmod >= 0)
-		fix_decimal(type, typmod);
-	else if (type->oid == MONEYOID)
-		describe_money(type);
-	else if (type->oid == BITOID || type->oid == VARBITOID)
-		describe_bits(type, typmod);
-	else if (type->oid == TIMESTAMPOID && counts_milliseconds)
-		type->meaning = DEBEZIUM("time.Timestamp");
-	else if (type->oid == TIMEOID && counts_milliseconds)
-	{
-		type->structure = INT32;
-		type->meaning = DEBEZIUM("time.Time");
-	}
+	type->convert = mapping->convert;
+	type->schema = (CesConnectSchema){.type = mapping->type,
+									  .name = mapping->name,
+									  .version = mapping->name != NULL};
 }
 
 static int
@@ -182,56 +131,74 @@ describe_enum(CesDebeziumType *type)
 	CatCList *found = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type->oid));
 	List *labels = NIL;
 	ListCell *cell;
-	CesBuffer meaning;
+	StringInfoData allowed;
 
 	ces_relations_watch_enums();
 	for (int i = 0; i < found->n_members; i++)
 		labels = lappend(labels, GETSTRUCT(&found->members[i]->tuple));
 	list_sort(labels, compare_labels);
 
-	ces_buffer_init(&meaning);
-	ces_append_literal(&meaning, DEBEZIUM("data.Enum") ",\"parameters\":{\"allowed\":\"");
+	initStringInfo(&allowed);
 	foreach(cell, labels)
-	{
-		if (cell != list_head(labels))
-			ces_append_literal(&meaning, ",");
-		ces_append_name(&meaning, NameStr(((Form_pg_enum) lfirst(cell))->enumlabel), 1);
-	}
-	ces_append_literal(&meaning, "\"}\0");
-	type->meaning = meaning.data;
+		appendStringInfo(&allowed, "%s%s", cell == list_head(labels) ? "" : ",",
+						 NameStr(((Form_pg_enum) lfirst(cell))->enumlabel));
 	ReleaseSysCacheList(found);
+
+	type->schema = (CesConnectSchema){CES_NAMED(STRING, "io.debezium.data.Enum"),
+									  .parameters = {{"allowed", ces_utf8_name(allowed.data)}}};
+	pfree(allowed.data);
 }
 
 static void
-describe_array(CesDebeziumType *type, Oid element_oid, int32 typmod)
+describe_array(CesDebeziumType *type, CesDebeziumType *element)
 {
-	CesDebeziumType *element = ces_debezium_type(element_oid, typmod);
-
+	element->schema.is_optional = true;
 	type->element = element;
-	type->append = ces_debezium_array;
-	type->structure = psprintf(CES_CONNECT_TYPE("array") ",\"items\":{%s,\"optional\":true%s}",
-							   element->structure, element->meaning ? element->meaning : "");
+	type->convert = ces_debezium_array;
+	type->schema = (CesConnectSchema){.type = CES_CONNECT_ARRAY, .items = &element->schema};
 }
 
 /* The result is in the current memory context. */
 CesDebeziumType *
-ces_debezium_type(Oid oid, int32 typmod)
+ces_debezium_type(Oid oid, int32 typmod, const CesDebeziumSettings *settings)
 {
 	CesDebeziumType *type = palloc(sizeof(CesDebeziumType));
 	CesColumn column = {.base_typmod = typmod};
+	const Mapping *mapping;
 	Oid element;
 
 	column.base_type = getBaseTypeAndTypmod(oid, &column.base_typmod);
 	*type = (CesDebeziumType){.oid = column.base_type,
-							  .append = ces_debezium_string,
-							  .structure = STRING};
+							  .convert = ces_debezium_string,
+							  .schema.type = CES_CONNECT_STRING};
 	ces_value_writer_init(&type->text, &column);
-	choose_spelling(type);
-	apply_modifier(type, column.base_typmod);
 
-	if (type_is_enum(type->oid))
+	if ((mapping = look_up(type)) != NULL)
+		apply_mapping(type, mapping, column.base_typmod, settings);
+	else if (type_is_enum(type->oid))
 		describe_enum(type);
 	else if (OidIsValid(element = get_element_type(type->oid)))
-		describe_array(type, element, column.base_typmod);
+		describe_array(type, ces_debezium_type(element, column.base_typmod, settings));
 	return type;
+}
+
+/* Whether values that have the same text come out the same. */
+bool
+ces_debezium_converts_alike(const CesDebeziumType *one, const CesDebeziumType *other)
+{
+	return one->convert == other->convert && one->scale == other->scale &&
+		   (one->element == NULL || ces_debezium_converts_alike(one->element, other->element));
+}
+
+bool
+ces_debezium_describes_alike(const CesDebeziumType *one, const CesDebeziumType *other)
+{
+	CesBuffer both;
+	Size length;
+
+	ces_buffer_init(&both);
+	ces_json_append_schema(&both, &one->schema);
+	length = both.length;
+	ces_json_append_schema(&both, &other->schema);
+	return both.length == 2 * length && memcmp(both.data, both.data + length, length) == 0;
 }

@@ -1,39 +1,39 @@
 /*
  * type.h
- *		How Debezium's PostgreSQL connector, with its default modes, spells each type in JSON.
+ *		What Debezium's PostgreSQL connector makes of each type: a schema, and values that fit it.
  */
 #ifndef CES_FORMAT_DEBEZIUM_TYPE_H
 #define CES_FORMAT_DEBEZIUM_TYPE_H
 
+#include "format/debezium/connect.h"
+#include "format/debezium/settings.h"
 #include "format/value/value.h"
-
-/* These are pieces of Kafka Connect's schemas. */
-#define CES_CONNECT_TYPE(type) "\"type\":\"" type "\""
-#define CES_CONNECT_STRUCT CES_CONNECT_TYPE("struct") ",\"fields\":["
-#define CES_CONNECT_NAME(name) ",\"name\":\"" name "\",\"version\":1"
-#define CES_CONNECT_REQUIRED(type, name)                                                           \
-	"{" CES_CONNECT_TYPE(type) ",\"optional\":false,\"field\":\"" name "\"}"
-#define CES_CONNECT_OPTIONAL(type, name)                                                           \
-	"{" CES_CONNECT_TYPE(type) ",\"optional\":true,\"field\":\"" name "\"}"
 
 typedef struct CesDebeziumType CesDebeziumType;
 
-/* Appends a value that is not NULL. */
-typedef void CesDebeziumWriter(CesBuffer *buffer, CesDebeziumType *type, Datum value);
+/*
+ * Converts a value that is not NULL.  The result may point into the value, into the current memory
+ * context, or into "space", which has CES_PLAIN_VALUE_SIZE bytes.
+ */
+typedef CesConnectValue CesDebeziumConverter(CesDebeziumType *type, Datum value, char *space);
 
 struct CesDebeziumType
 {
 	Oid oid;
-	CesDebeziumWriter *append;
-
-	/* Its Kafka Connect schema: the members before "optional", and those after it or NULL. */
-	const char *structure;
-	const char *meaning;
+	CesDebeziumConverter *convert;
+	CesConnectSchema schema; /* without a default; a column or an array may make it optional */
 
 	/* What a schema shows for a default that a function computes; NULL if it shows no defaults. */
-	const char *placeholder;
+	const char *zero;
 
-	int scale; /* digits after the point, in a decimal or a time */
+	/*
+	 * The digits after the point that a decimal or a time is sent with, or 0 if the converter has
+	 * no use for them.
+	 */
+	int scale;
+	bool has_fixed_scale; /* it is a numeric with a modifier */
+	int fixed_scale;
+
 	CesValueWriter text;
 
 	CesDebeziumType *element; /* of an array */
@@ -42,27 +42,48 @@ struct CesDebeziumType
 	char alignment;
 };
 
-extern CesDebeziumType *ces_debezium_type(Oid oid, int32 typmod);
+/* Fills in the converter, the schema and what else the type needs. */
+typedef void CesDebeziumDescriber(CesDebeziumType *type, int32 typmod,
+								  const CesDebeziumSettings *settings);
+
+extern CesDebeziumType *ces_debezium_type(Oid oid, int32 typmod,
+										  const CesDebeziumSettings *settings);
+extern bool ces_debezium_converts_alike(const CesDebeziumType *one, const CesDebeziumType *other);
+extern bool ces_debezium_describes_alike(const CesDebeziumType *one, const CesDebeziumType *other);
 
 /* value.c */
-extern CesDebeziumWriter ces_debezium_string, ces_debezium_literal, ces_debezium_boolean,
-	ces_debezium_bytes, ces_debezium_bit, ces_debezium_bits, ces_debezium_hstore,
+extern CesDebeziumConverter ces_debezium_string, ces_debezium_literal, ces_debezium_boolean,
 	ces_debezium_array;
-extern void ces_append_base64(CesBuffer *buffer, const void *bytes, Size count);
+extern CesDebeziumDescriber ces_describe_bytea, ces_describe_bits;
+
+/* hstore.c */
+extern CesDebeziumDescriber ces_describe_hstore;
+extern CesConnectValue ces_hstore_value(const CesDebeziumType *type, CesConnectValue map);
+extern bool ces_is_hstore(const CesDebeziumType *type);
 
 /* number.c */
-extern CesDebeziumWriter ces_debezium_integer, ces_debezium_float, ces_debezium_decimal,
-	ces_debezium_variable_decimal, ces_debezium_money;
-extern void ces_append_int64(CesBuffer *buffer, int64 number);
-
-/* geometry.c */
-extern CesDebeziumWriter ces_debezium_point;
+extern CesDebeziumConverter ces_debezium_integer, ces_debezium_float;
+extern CesDebeziumDescriber ces_describe_numeric, ces_describe_money;
 
 /* time.c */
-extern CesDebeziumWriter ces_debezium_date, ces_debezium_time, ces_debezium_zoned_time,
-	ces_debezium_timestamp, ces_debezium_zoned_timestamp, ces_debezium_interval;
+extern CesDebeziumDescriber ces_describe_date, ces_describe_time, ces_describe_zoned_time,
+	ces_describe_timestamp, ces_describe_zoned_timestamp, ces_describe_interval;
 
-/* Up to this scale, times and timestamps count milliseconds; beyond it, microseconds. */
-#define CES_MILLISECOND_SCALE 3
+/* time_structured.c */
+extern void ces_describe_structured_time(CesDebeziumType *type, int precision);
+
+/* geometry.c */
+extern CesDebeziumDescriber ces_describe_shape, ces_describe_geometry, ces_describe_geography;
+
+/* vector.c */
+extern CesDebeziumDescriber ces_describe_vector, ces_describe_half_vector,
+	ces_describe_sparse_vector;
+
+/* default.c */
+extern CesConnectValue ces_debezium_default(CesDebeziumType *type, Oid relid, AttrNumber number);
+
+/* absent.c */
+extern CesConnectValue ces_debezium_placeholder(const CesDebeziumType *type, CesText placeholder);
+extern CesConnectValue ces_debezium_filler(const CesConnectSchema *schema);
 
 #endif

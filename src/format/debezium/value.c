@@ -1,63 +1,93 @@
 /*
  * value.c
- *		Debezium's spellings of strings, bytes and compound values.
+ *		Debezium's strings, bytes, bits and arrays.
  */
 #include "postgres.h"
 
 #include "common/base64.h"
 #include "compat.h"
-#include "miscadmin.h"
 #include "utils/array.h"
+#include "utils/memutils.h"
 #include "utils/varbit.h"
 
 #include "format/debezium/type.h"
 
-void
-ces_debezium_string(CesBuffer *buffer, CesDebeziumType *type, Datum value)
+typedef struct Elements
 {
-	ces_append_literal(buffer, "\"");
-	ces_append_value(buffer, &type->text, value, 1);
-	ces_append_literal(buffer, "\"");
+	CesConnectItems items;
+	CesDebeziumType *type;
+	ArrayIterator iterator;
+	char space[CES_PLAIN_VALUE_SIZE];
+} Elements;
+
+CesConnectValue
+ces_debezium_string(CesDebeziumType *type, Datum value, char *space)
+{
+	return ces_connect_string(ces_value_text_in(space, &type->text, value));
 }
 
-/*
- * For a value that its type's spelling cannot hold, where Debezium would send NULL or a wrong
- * value.  It is an object because a string such as "NaN" could pass for Base64.
- */
-void
-ces_debezium_literal(CesBuffer *buffer, CesDebeziumType *type, Datum value)
+CesConnectValue
+ces_debezium_literal(CesDebeziumType *type, Datum value, char *space)
 {
-	ces_append_literal(buffer, "{\"literal\":");
-	ces_debezium_string(buffer, type, value);
-	ces_append_literal(buffer, "}");
+	return (CesConnectValue){.kind = CES_VALUE_LITERAL,
+							 .text = ces_value_text_in(space, &type->text, value)};
+}
+
+CesConnectValue
+ces_debezium_boolean(CesDebeziumType *type, Datum value, char *space)
+{
+	return ces_connect_boolean(DatumGetBool(value));
+}
+
+static CesConnectValue
+raw_bytes(CesDebeziumType *type, Datum value, char *space)
+{
+	return (CesConnectValue){.kind = CES_VALUE_BYTES, .text = ces_stored_bytes(value)};
+}
+
+static CesConnectValue
+base64_bytes(CesDebeziumType *type, Datum value, char *space)
+{
+	CesText bytes = ces_stored_bytes(value);
+	Size room = (bytes.length + 2) / 3 * 4;
+	char *text = MemoryContextAllocHuge(CurrentMemoryContext, room);
+
+	return ces_connect_string(
+		(CesText){text, pg_b64_encode((const void *) bytes.data, bytes.length, text, room)});
+}
+
+static CesConnectValue
+url_safe_bytes(CesDebeziumType *type, Datum value, char *space)
+{
+	CesConnectValue result = base64_bytes(type, value, space);
+	char *text = unconstify(char *, result.text.data);
+
+	for (Size i = 0; i < result.text.length; i++)
+		if (text[i] == '+' || text[i] == '/')
+			text[i] = text[i] == '+' ? '-' : '_';
+	return result;
+}
+
+static CesConnectValue
+hex_bytes(CesDebeziumType *type, Datum value, char *space)
+{
+	CesText text = ces_value_text(&type->text, value);
+	Size prefix = strlen("\\x");
+
+	return ces_connect_string((CesText){text.data + prefix, text.length - prefix});
 }
 
 void
-ces_debezium_boolean(CesBuffer *buffer, CesDebeziumType *type, Datum value)
+ces_describe_bytea(CesDebeziumType *type, int32 typmod, const CesDebeziumSettings *settings)
 {
-	if (DatumGetBool(value))
-		ces_append_literal(buffer, "true");
-	else
-		ces_append_literal(buffer, "false");
-}
+	static CesDebeziumConverter *const converters[] = {[CES_BINARY_BYTES] = raw_bytes,
+													   [CES_BINARY_BASE64] = base64_bytes,
+													   [CES_BINARY_BASE64_URL_SAFE] =
+														   url_safe_bytes,
+													   [CES_BINARY_HEX] = hex_bytes};
 
-/* With its quotation marks. */
-void
-ces_append_base64(CesBuffer *buffer, const void *bytes, Size count)
-{
-	Size length = (count + 2) / 3 * 4;
-	char *out = ces_put_literal(ces_buffer_reserve(buffer, length + 2), "\"");
-
-	out += pg_b64_encode(bytes, count, out, length);
-	ces_buffer_advance(buffer, ces_put_literal(out, "\""));
-}
-
-void
-ces_debezium_bytes(CesBuffer *buffer, CesDebeziumType *type, Datum value)
-{
-	bytea *bytes = DatumGetByteaPP(value);
-
-	ces_append_base64(buffer, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
+	type->convert = converters[settings->binary_mode];
+	type->schema.type = type->convert == raw_bytes ? CES_CONNECT_BYTES : CES_CONNECT_STRING;
 }
 
 static bool
@@ -66,20 +96,19 @@ bit_at(const VarBit *bits, int position)
 	return VARBITS(bits)[position / BITS_PER_BYTE] & (HIGHBIT >> position % BITS_PER_BYTE);
 }
 
-void
-ces_debezium_bit(CesBuffer *buffer, CesDebeziumType *type, Datum value)
+static CesConnectValue
+one_bit(CesDebeziumType *type, Datum value, char *space)
 {
 	VarBit *bits = DatumGetVarBitP(value);
 
-	if (VARBITLEN(bits) == 1)
-		ces_debezium_boolean(buffer, type, BoolGetDatum(bit_at(bits, 0)));
-	else
-		ces_debezium_literal(buffer, type, value);
+	if (VARBITLEN(bits) != 1)
+		return ces_debezium_literal(type, value, space);
+	return ces_connect_boolean(bit_at(bits, 0));
 }
 
 /* The bits as one number, low byte first, without its high zero bytes. */
-void
-ces_debezium_bits(CesBuffer *buffer, CesDebeziumType *type, Datum value)
+static CesConnectValue
+many_bits(CesDebeziumType *type, Datum value, char *space)
 {
 	VarBit *bits = DatumGetVarBitP(value);
 	uint8 *bytes = palloc0(VARBITBYTES(bits));
@@ -92,70 +121,54 @@ ces_debezium_bits(CesBuffer *buffer, CesDebeziumType *type, Datum value)
 		bytes[i / BITS_PER_BYTE] |= 1 << i % BITS_PER_BYTE;
 		count = i / BITS_PER_BYTE + 1;
 	}
-	ces_append_base64(buffer, bytes, count);
-}
-
-/* A string of JSON, made from hstore's text: "a"=>"1", "b"=>NULL */
-void
-ces_debezium_hstore(CesBuffer *buffer, CesDebeziumType *type, Datum value)
-{
-	CesText text = ces_value_text(&type->text, value);
-	bool is_quoted = false;
-
-	ces_append_literal(buffer, "\"{");
-	for (const char *in = text.data; in < text.data + text.length; in++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (*in == '"')
-		{
-			is_quoted = !is_quoted;
-			ces_append_literal(buffer, "\\\"");
-		}
-		else if (is_quoted)
-		{
-			in += *in == '\\';
-			ces_append_escaped(buffer, (CesText){in, 1}, 2);
-		}
-		else if (*in == '=')
-			ces_append_literal(buffer, ":");
-		else if (*in == ',')
-			ces_append_literal(buffer, ",");
-		else if (*in == 'N')
-			ces_append_literal(buffer, "null");
-	}
-	ces_append_literal(buffer, "}\"");
+	return ces_connect_bytes(bytes, count);
 }
 
 void
-ces_debezium_array(CesBuffer *buffer, CesDebeziumType *type, Datum value)
+ces_describe_bits(CesDebeziumType *type, int32 typmod, const CesDebeziumSettings *settings)
 {
-	ArrayType *array = DatumGetArrayTypeP(value);
-	CesDebeziumType *element = type->element;
-	ArrayMetaState layout = {.element_type = ARR_ELEMTYPE(array),
-							 .typlen = element->length,
-							 .typbyval = element->by_value,
-							 .typalign = element->alignment};
-	ArrayIterator iterator;
-	Datum item;
-	bool is_null;
-
-	if (ARR_NDIM(array) > 1)
+	if (typmod == 1)
 	{
-		ces_debezium_literal(buffer, type, PointerGetDatum(array));
+		type->convert = one_bit;
+		type->schema.type = CES_CONNECT_BOOLEAN;
 		return;
 	}
+	type->convert = many_bits;
+	type->schema =
+		(CesConnectSchema){CES_NAMED(BYTES, "io.debezium.data.Bits"),
+						   .parameters = {
+							   {"length", psprintf("%d", typmod < 0 ? PG_INT32_MAX : typmod)}}};
+}
 
-	iterator = array_create_iterator(array, 0, &layout);
-	ces_append_literal(buffer, "[");
-	for (int i = 0; array_iterate(iterator, &item, &is_null); i++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (i > 0)
-			ces_append_literal(buffer, ",");
-		if (is_null)
-			ces_append_literal(buffer, "null");
-		else
-			element->append(buffer, element, item);
-	}
-	ces_append_literal(buffer, "]");
+static CesConnectValue
+next_element(CesConnectItems *items)
+{
+	Elements *elements = (Elements *) items;
+	Datum element;
+	bool is_null;
+
+	if (!array_iterate(elements->iterator, &element, &is_null) || is_null)
+		return ces_connect_null();
+	return elements->type->convert(elements->type, element, elements->space);
+}
+
+CesConnectValue
+ces_debezium_array(CesDebeziumType *type, Datum value, char *space)
+{
+	ArrayType *array = DatumGetArrayTypeP(value);
+	ArrayMetaState layout = {.element_type = ARR_ELEMTYPE(array),
+							 .typlen = type->element->length,
+							 .typbyval = type->element->by_value,
+							 .typalign = type->element->alignment};
+	Elements *elements;
+
+	if (ARR_NDIM(array) > 1)
+		return ces_debezium_literal(type, PointerGetDatum(array), space);
+
+	elements = palloc(sizeof(Elements));
+	elements->items =
+		(CesConnectItems){ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)), next_element};
+	elements->type = type->element;
+	elements->iterator = array_create_iterator(array, 0, &layout);
+	return ces_connect_items(&elements->items);
 }

@@ -1,0 +1,221 @@
+"""Each format option of the Debezium encoding, held against the real Debezium."""
+
+import itertools
+import json
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import pytest
+
+from harness import Stream, wait_until
+from harness.debezium import Connect, Debezium, connector_properties
+from harness.debezium_samples import DEFINITIONS, EXTENSION_SAMPLES, samples
+
+pytestmark = pytest.mark.long
+
+SAMPLES = samples(seed=2, random_count=20)
+SAMPLES["interval"] += ["-0.5 sec", "-1 year -2 mons +3 days -04:05:06.5", "100 hours"]
+SAMPLES["timestamp"] += ["1969-12-31 23:59:59.9995", "2020-01-02 03:04:05.12"]
+SAMPLES["bytea"] += [r"\xfbffbf"]
+SAMPLES |= {
+    "numeric(5,2)": ["NaN"],
+    "numeric": [*SAMPLES["numeric"], "NaN", "Infinity", "-Infinity"],
+    "interval(2)": ["1.25 sec"],
+    "timetz(1)": ["01:02:03.4+02"],
+    "time[]": ["{01:02:03}"],
+    "hstore[]": ['{"a=>1"}'],
+}
+
+DEFAULTS = """
+    id numeric(6,2) PRIMARY KEY DEFAULT 1.5, a numeric DEFAULT 2.50, b numeric DEFAULT random(),
+    c numeric(5,2) DEFAULT random(), d date DEFAULT '2020-01-02', e time DEFAULT '01:02:03',
+    f timestamp DEFAULT now(), g timestamp(3) DEFAULT '2020-01-02 03:04:05', h interval DEFAULT '1 day',
+    i timestamptz DEFAULT now(), j circle NOT NULL DEFAULT '<(1,2),3>'"""
+
+ADDED = "op,table,lsn:position,source.ts_ms,snapshot,transaction.id,total_order,txId,xmin"
+
+
+@dataclass
+class Variant:
+    options: dict[str, str]
+    flatten: dict[str, str] | None = None
+    schemas: bool = True
+    topics: list[str] = field(default_factory=list)
+
+    def format_options(self):
+        flat = {} if self.flatten is None else {"flatten": "true", **self.flatten}
+        return ", ".join(f"{name}={value}" for name, value in (self.options | flat).items())
+
+
+def variants():
+    def modes(time, **others):
+        return {"time.precision.mode": time} | {f"{k}.handling.mode": v for k, v in others.items()}
+
+    def deletes(mode):
+        return {"delete.tombstone.handling.mode": mode}
+
+    transactions = {"provide.transaction.metadata": "true"}
+    no_tombstones = {"tombstones.on.delete": "false"}
+    return [
+        Variant(
+            modes("adaptive_time_microseconds", decimal="double", binary="base64")
+            | transactions
+            | {"heartbeat.interval.ms": "2000"}
+        ),
+        Variant(
+            modes("connect", decimal="string", binary="hex", interval="string", hstore="map")
+            | no_tombstones
+        ),
+        Variant(modes("isostring", binary="base64-url-safe"), flatten={}),
+        Variant(
+            modes("microseconds") | transactions | {"topic.transaction": "tx"},
+            flatten=deletes("rewrite") | {"add.fields": ADDED},
+        ),
+        Variant(
+            modes("nanoseconds"),
+            flatten=deletes("rewrite-with-tombstone")
+            | {"add.fields": "op,id", "add.fields.prefix": "cdc_"},
+        ),
+        Variant(modes("structured"), flatten=deletes("drop")),
+        Variant(no_tombstones, flatten=deletes("delete-to-tombstone"), schemas=False),
+        Variant(modes("adaptive", hstore="map"), flatten={}, schemas=False),
+    ]
+
+
+def create_tables(db):
+    """Returns each table's samples."""
+    db.execute(DEFINITIONS)
+    extras = {}
+    for extension, types in EXTENSION_SAMPLES.items():
+        if db.value("SELECT true FROM pg_available_extensions WHERE name = %s", extension):
+            db.execute(f"CREATE EXTENSION {extension}")
+            extras |= {t: types[t] for t in types if db.value("SELECT to_regtype(%s)", t)}
+    print("types of extensions:", *extras)
+
+    tables = {"everything": SAMPLES, "extras": extras}
+    for table, columns in tables.items():
+        definitions = ["id int PRIMARY KEY", *(f'"{name}" {name}' for name in columns)]
+        db.execute(f"CREATE TABLE {table} ({', '.join(definitions)})")
+    db.execute(f"CREATE TABLE defaults ({DEFAULTS})")
+    return tables
+
+
+def write(db, tables):
+    with db.connection.transaction():
+        for table, columns in tables.items():
+            count = max(map(len, columns.values()), default=1)
+            for row in itertools.zip_longest(range(count), *columns.values()):
+                db.execute(f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(row))})", *row)
+    db.execute("INSERT INTO defaults DEFAULT VALUES")
+    db.execute("""UPDATE everything SET "integer" = 5 WHERE id = 0; UPDATE defaults SET id = 2;
+                  DELETE FROM everything WHERE id = 1""")
+    db.execute("TRUNCATE defaults, extras; INSERT INTO extras VALUES (0)")
+    for table in [*tables, "defaults"]:
+        db.execute(f"INSERT INTO {table} VALUES (999)")
+
+
+def parse(text):
+    # Floats are tagged, so that 1.0 differs from 1.
+    return text and json.loads(text, parse_float=lambda number: ("float", float(number)))
+
+
+def comparable(record):
+    """Without what names the producer or tells when it read, and with Java's maps in order."""
+    value = parse(record.value)
+    payload = value.get("payload", value) if value else None
+    if payload and "source" in payload:
+        del payload["source"]["version"], payload["source"]["sequence"]
+        del payload["ts_ms"], payload["ts_us"], payload["ts_ns"]
+    if payload and payload.get("data_collections"):
+        payload["data_collections"].sort(key=str)
+    return {"key": record.key, "has_value": record.value is not None, "value": value}
+
+
+def is_documented_departure(path, ours, real):
+    is_literal = isinstance(ours, dict) and list(ours) == ["literal"]
+    return is_literal and real is None
+
+
+def differences(path, ours, real):
+    if is_documented_departure(path, ours, real):
+        return
+    if isinstance(ours, dict) and isinstance(real, dict) and set(ours) == set(real):
+        for name in ours:
+            yield from differences((*path, name), ours[name], real[name])
+    elif isinstance(ours, list) and isinstance(real, list) and len(ours) == len(real):
+        if path[-2:] == ("sparsevec", "vector"):
+            ours, real = sorted(ours), sorted(real)
+        for mine, theirs in zip(ours, real, strict=True):
+            label = mine.get("field", "[]") if isinstance(mine, dict) else "[]"
+            yield from differences((*path, label), mine, theirs)
+    elif ours != real:
+        yield f"{'/'.join(path)}: ces has {ours!s:.300}, Debezium {real!s:.300}"
+
+
+def start(db, kafka, debezium, prefix, variant, tables):
+    variant.topics = [f"{prefix}.public.{table}" for table in tables]
+    if "provide.transaction.metadata" in variant.options:
+        variant.topics.append(f"{prefix}.{variant.options.get('topic.transaction', 'transaction')}")
+    beats = [f"__debezium-heartbeat.{prefix}"] * ("heartbeat.interval.ms" in variant.options)
+    for topic in variant.topics + beats:
+        kafka.create_topic(topic)
+        kafka.create_topic(f"real.{topic}")
+    kafka.create_topic(f"ces-ddl.{prefix}")
+
+    properties = connector_properties("real.$0", schemas=variant.schemas, flatten=variant.flatten)
+    debezium.start(prefix, {**properties, **variant.options, "skipped.operations": "none"})
+    return Stream.create(
+        db,
+        kafka,
+        *tables,
+        topic=prefix + ".{schema}.{table}",
+        group=f"group {prefix}",
+        encoding="Debezium",
+        include_schemas=variant.schemas,
+        ddl_events=1,
+        format_options=variant.format_options(),
+    )
+
+
+def compare_topic(kafka, debezium, topic):
+    def has_caught_up():
+        debezium.check()
+        return kafka.count(f"real.{topic}") >= kafka.count(topic)
+
+    wait_until(has_caught_up, 120, f"Debezium to fill real.{topic}")
+    ours, real = ([comparable(r) for r in kafka.records(t)] for t in (topic, f"real.{topic}"))
+    assert ours
+    return differences((topic,), ours, real)
+
+
+def compare_heartbeats(kafka, topic):
+    beats = []
+    for name in (topic, f"real.{topic}"):
+        wait_until(lambda name=name: kafka.count(name), 60, f"a heartbeat on {name}")
+        beats.append(comparable(kafka.records(name)[0]))
+        assert isinstance(beats[-1]["value"]["payload"].pop("ts_ms"), int)
+    return differences((topic,), *beats)
+
+
+@pytest.mark.timeout(900)
+def test_every_option(db, kafka):
+    tables = create_tables(db)
+    names = [*tables, "defaults"]
+    found = []
+    with Connect(kafka) as connect, ExitStack() as connectors:
+        running = []
+        for number, variant in enumerate(variants()):
+            debezium = connectors.enter_context(Debezium.prepare(connect, db, names))
+            stream = start(db, kafka, debezium, f"v{number}", variant, names)
+            running.append((debezium, variant))
+        for debezium, _ in running:
+            debezium.wait_until_streaming()
+
+        write(db, tables)
+        stream.wait_for_delivery(120)
+        for debezium, variant in running:
+            for topic in variant.topics:
+                found += compare_topic(kafka, debezium, topic)
+        found += compare_heartbeats(kafka, "__debezium-heartbeat.v0")
+
+    assert not found, "\n".join(dict.fromkeys(found))
