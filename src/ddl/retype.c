@@ -6,8 +6,9 @@
  * rows, up to the first that it changes.  So a refusal comes before the table is rewritten.
  *
  * A value is kept if we would send the same text for it afterwards.  It is also kept if the
- * conversion is only a cast, and casting back restores it: 1.5 may become 1.50, but not 2.  For a
- * record's key, and for a table that someone keeps a copy of, only the very bytes will do.
+ * conversion gives what a plain cast would, and casting back restores it: 1.5 may become 1.50, but
+ *not 2.  For a record's key, and for a table that someone keeps a copy of, only the very bytes will
+ *do.
  */
 #include "postgres.h"
 
@@ -58,6 +59,8 @@ typedef struct Trial
 	Node *conversion;
 	ExprState *cast_back; /* NULL if only texts are compared */
 	FmgrInfo *equal;
+	ExprState *plain_cast; /* what a USING must agree with; NULL if it is a cast itself */
+	bool is_json_to_jsonb;
 	CesIntentKind found;
 	CesIntentKind enough; /* nothing worse can be found */
 
@@ -125,46 +128,97 @@ can_be_tried(Node *conversion)
 	return !contain_volatile_functions(conversion);
 }
 
-/* Only built-in types are cast back, so that we run no user's code that the statement would not. */
+/* Returns NULL if there is no such cast. */
+static ExprState *
+prepare_cast(Oid from, Oid to, int32 typmod)
+{
+	CaseTestExpr *input = makeNode(CaseTestExpr);
+
+	input->typeId = from;
+	input->typeMod = -1;
+	return ExecInitExpr((Expr *) coerce_to_target_type(NULL, (Node *) input, from, to, typmod,
+													   COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1),
+						NULL);
+}
+
+/* Only built-in types are cast, so that we run no user's code that the statement would not. */
 static void
-prepare_cast_back(Trial *trial)
+prepare_casts(Trial *trial, bool is_cast)
 {
 	Oid old_type = trial->old.column.base_type;
-	CaseTestExpr *input = makeNode(CaseTestExpr);
+	Oid new_type = trial->new.column.base_type;
 	TypeCacheEntry *type;
-	Node *cast;
 
-	input->typeId = trial->new.column.base_type;
-	input->typeMod = -1;
-	if (Max(old_type, input->typeId) >= FirstNormalObjectId)
+	if (Max(old_type, new_type) >= FirstNormalObjectId)
 		return;
 
 	/* A string's value is its text, which the session's settings may have chosen. */
-	if (TypeCategory(input->typeId) == TYPCATEGORY_STRING &&
+	if (TypeCategory(new_type) == TYPCATEGORY_STRING &&
 		TypeCategory(old_type) != TYPCATEGORY_STRING && old_type != BOOLOID)
 		return;
 
-	type = lookup_type_cache(old_type, TYPECACHE_EQ_OPR_FINFO);
-	cast = coerce_to_target_type(NULL, (Node *) input, input->typeId, old_type, -1,
-								 COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
-	if (cast != NULL && OidIsValid(type->eq_opr))
+	if (!is_cast)
 	{
-		trial->cast_back = ExecInitExpr((Expr *) cast, NULL);
+		trial->plain_cast = prepare_cast(old_type, new_type, exprTypmod(trial->conversion));
+		if (trial->plain_cast == NULL)
+			return;
+	}
+	type = lookup_type_cache(old_type, TYPECACHE_EQ_OPR_FINFO);
+	trial->is_json_to_jsonb = old_type == JSONOID && new_type == JSONBOID;
+	if (OidIsValid(type->eq_opr))
+	{
+		trial->cast_back = prepare_cast(new_type, old_type, -1);
 		trial->equal = &type->eq_opr_finfo;
 	}
 }
 
+/* Returns false if the result is NULL. */
 static bool
-is_restored(Trial *trial, Datum old, Datum new)
+run_cast(Trial *trial, ExprState *cast, Datum value, Datum *result)
 {
 	bool isnull;
 
-	if (trial->cast_back == NULL)
-		return false;
-	trial->context->caseValue_datum = new;
+	trial->context->caseValue_datum = value;
 	trial->context->caseValue_isNull = false;
-	new = ExecEvalExpr(trial->cast_back, trial->context, &isnull);
-	return !isnull && DatumGetBool(FunctionCall2Coll(trial->equal, C_COLLATION_OID, old, new));
+	*result = ExecEvalExpr(cast, trial->context, &isnull);
+	return !isnull;
+}
+
+/* Each member of an object has the one colon that is outside a string. */
+static Size
+count_members(CesText json)
+{
+	bool is_in_string = false;
+	Size count = 0;
+
+	for (Size i = 0; i < json.length; i++)
+	{
+		if (json.data[i] == '\\')
+			i++;
+		else if (json.data[i] == '"')
+			is_in_string = !is_in_string;
+		else if (json.data[i] == ':' && !is_in_string)
+			count++;
+	}
+	return count;
+}
+
+/* Returns whether a value whose text has changed is still the same value. */
+static bool
+is_only_respelled(Trial *trial, Datum old, Datum new, CesText was, CesText is)
+{
+	const CesColumn *column = &trial->new.column;
+	Datum cast;
+
+	if (trial->plain_cast != NULL && !(run_cast(trial, trial->plain_cast, old, &cast) &&
+									   datum_image_eq(cast, new, column->by_value, column->length)))
+		return false;
+
+	/* json has no equality.  All that jsonb loses of it is a member whose key is repeated. */
+	if (trial->is_json_to_jsonb)
+		return count_members(was) == count_members(is);
+	return trial->cast_back != NULL && run_cast(trial, trial->cast_back, new, &cast) &&
+		   DatumGetBool(FunctionCall2Coll(trial->equal, C_COLLATION_OID, old, cast));
 }
 
 static void
@@ -180,8 +234,8 @@ compare_values(Trial *trial)
 		CesText is = ces_value_text(&trial->new.writer, new);
 
 		if (was.length != is.length || memcmp(was.data, is.data, is.length) != 0)
-			trial->found =
-				is_restored(trial, old, new) ? CES_INTENT_RESPELL_TEXT : CES_INTENT_REWRITE_COLUMN;
+			trial->found = is_only_respelled(trial, old, new, was, is) ? CES_INTENT_RESPELL_TEXT
+																	   : CES_INTENT_REWRITE_COLUMN;
 		ResetExprContext(trial->context);
 	}
 }
@@ -291,7 +345,8 @@ describe_side(Side *side, Oid type)
 }
 
 /*
- * "is_cast" allows casting back.  If the values are known to be kept, only texts are in question.
+ * "is_cast" says that USING does no more.  If the values are known to be kept, only texts are in
+ * question.
  */
 static CesIntentKind
 try_on_rows(Oid named, Oid tracked, const Var *column, Node *conversion, bool is_cast, CesKept kept)
@@ -308,8 +363,7 @@ try_on_rows(Oid named, Oid tracked, const Var *column, Node *conversion, bool is
 	trial->context = CreateStandaloneExprContext();
 	describe_side(&trial->old, column->vartype);
 	describe_side(&trial->new, exprType(conversion));
-	if (is_cast)
-		prepare_cast_back(trial);
+	prepare_casts(trial, is_cast);
 
 	if (!ces_find_row(tracked, AccessExclusiveLock, try_row, trial) && trial->batch_count > 0)
 		compare_batch(trial);
