@@ -36,6 +36,7 @@ typedef struct Survey
 	Datum value;
 
 	bool is_common;
+	bool is_stored; /* a row has a value of its own, not the column's default for old rows */
 } Survey;
 
 /* Returns true if the rest of this table's rows can tell nothing more. */
@@ -47,6 +48,7 @@ survey_row(TupleTableSlot *row, void *argument)
 	HeapTuple stored = ExecFetchSlotHeapTuple(row, false, NULL);
 	bool is_null;
 	Datum value = slot_getattr(row, survey->number, &is_null);
+	bool is_stored = HeapTupleHeaderGetNatts(stored->t_data) >= survey->number;
 
 	if (!survey->has_rows)
 	{
@@ -57,13 +59,13 @@ survey_row(TupleTableSlot *row, void *argument)
 		survey->value = is_null ? 0 : datumCopy(value, column->by_value, column->length);
 		MemoryContextSwitchTo(previous);
 	}
+	survey->is_stored |= is_stored;
 	survey->is_common =
 		is_null == survey->is_null &&
 		(is_null || datum_image_eq(value, survey->value, column->by_value, column->length));
 
 	/* If adding the column has not rewritten this row, it has rewritten none. */
-	return !survey->is_common ||
-		   (survey->is_new && HeapTupleHeaderGetNatts(stored->t_data) < survey->number);
+	return !survey->is_common || (survey->is_new && !is_stored);
 }
 
 /* A child's own column of the same name is merged with the new one, and keeps its values. */
@@ -98,8 +100,8 @@ spell(const Survey *survey)
 }
 
 /*
- * (relid, column_name, is_new) gives (is_common, value).  "is_new" says that the statement which
- * has just run added the column.  The value is spelled as in an event.
+ * (relid, column_name, is_new) gives (is_common, is_stored, value).  "is_new" says that the
+ * statement which has just run added the column.  The value is spelled as in an event.
  */
 Datum
 ces_sql_common_value(PG_FUNCTION_ARGS)
@@ -107,8 +109,8 @@ ces_sql_common_value(PG_FUNCTION_ARGS)
 	Oid root = PG_GETARG_OID(0);
 	char *name = text_to_cstring(PG_GETARG_TEXT_PP(1));
 	Survey survey = {.memory = CurrentMemoryContext, .is_null = true, .is_common = true};
-	Datum values[2] = {0};
-	bool nulls[2] = {0};
+	Datum values[3] = {0};
+	bool nulls[lengthof(values)] = {0};
 	TupleDesc descriptor;
 	ListCell *cell;
 
@@ -127,9 +129,10 @@ ces_sql_common_value(PG_FUNCTION_ARGS)
 	}
 
 	values[0] = BoolGetDatum(survey.is_common);
-	nulls[1] = !survey.is_common || survey.is_null;
-	if (!nulls[1])
-		values[1] = spell(&survey);
+	values[1] = BoolGetDatum(survey.is_stored);
+	nulls[2] = !survey.is_common || survey.is_null;
+	if (!nulls[2])
+		values[2] = spell(&survey);
 	if (get_call_result_type(fcinfo, NULL, &descriptor) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(descriptor, values, nulls)));

@@ -33,7 +33,7 @@ BEGIN
                               ORDER BY t.relid, t.feature, t.name),
             'columns', (SELECT coalesce(jsonb_object_agg(attnum, jsonb_strip_nulls(jsonb_build_object(
                                    'column', attname, 'number', attnum, 'type', format_type(atttypid, atttypmod),
-                                   'is_virtual', nullif(attgenerated = 'v', false)))), '{}')
+                                   'collation', attcollation, 'is_virtual', nullif(attgenerated = 'v', false)))), '{}')
                         FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped),
             'indexes', ARRAY(SELECT jsonb_build_object('oid', x.oid, 'index', x.relname,
                                                        'numbers', ces_internal.index_key(i),
@@ -73,8 +73,9 @@ BEGIN
         ('DROP_COLUMN', n.value IS NULL, '{}'),
         ('ADD_COLUMN', o.value IS NULL, '{}'),
         ('RENAME_COLUMN', o.value->'column' <> n.value->'column', jsonb_build_object('new_column', n.value->'column')),
-        ('ALTER_COLUMN_TYPE', o.value->'type' <> n.value->'type' OR effect ? 'respells' AND n.value IS NOT NULL,
-         jsonb_build_object('new_type', n.value->'type') || effect)
+        ('ALTER_COLUMN_TYPE', o.value->'type' <> n.value->'type' OR o.value->'collation' <> n.value->'collation'
+                              OR effect ? 'respells' AND n.value IS NOT NULL,
+         jsonb_build_object('new_type', n.value->'type', 'new_collation', n.value->'collation') || effect)
     ) AS c (operation, happened, particulars)
     WHERE c.happened ORDER BY key::integer;
 END $$;

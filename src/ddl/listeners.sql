@@ -24,7 +24,8 @@
 --     ADD_COLUMN, DROP_COLUMN   column, number (attnum), type
 --     RENAME_COLUMN             column, number, new_column
 --   * ALTER_COLUMN_TYPE         column, number, type, new_type, changes_values (in a row that exists;
---                               the type may stay the same).  In a key or a mirrored table, perhaps
+--                               the type may stay the same); after the statement, also collation
+--                               and new_collation.  In a key or a mirrored table, perhaps
 --                               respells: what changes by a byte, which is 'text', or else
 --                               'debezium', or else only Debezium's 'schema'
 --     CHANGE_KEY                key, new_key: column names; [] for no primary key or a deferrable one

@@ -78,8 +78,7 @@ schema_of(Oid catalog, Oid object)
 	return get_object_namespace(&address);
 }
 
-/* A temporary object loses its name with its session in any case, and dropping one must be cheap.
- */
+/* A temporary object loses its name with its session anyway, and dropping one must be cheap. */
 void
 ces_note_lost_name(CesStatement *statement, Oid catalog, Oid object)
 {
@@ -91,8 +90,7 @@ ces_note_lost_name(CesStatement *statement, Oid catalog, Oid object)
 	if (!can_be_named(catalog) || ces_is_elevated())
 		return;
 
-	/* The caches still show the object as it was, and SET SCHEMA may name the schema that it is in.
-	 */
+	/* The caches still show the object as it was.  SET SCHEMA may name its present schema. */
 	schema = schema_of(catalog, object);
 	if (OidIsValid(schema) &&
 		(isTempOrTempToastNamespace(schema) || schema == statement->new_schema))
@@ -123,8 +121,7 @@ may_be_affected(const CesStatement *statement, Oid type)
 		   (shows_arguments && has_entry(statement, TypeRelationId, InvalidOid));
 }
 
-/* Returns a list of ObjectAddress: the tracked columns that could name an object which lost its
- * name. */
+/* Returns a list of ObjectAddress: the tracked columns that could hold a name which was lost. */
 List *
 ces_find_naming_columns(const CesStatement *statement)
 {

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/tableam.h"
 #include "catalog/dependency.h"
 #include "catalog/index.h"
@@ -31,6 +32,7 @@
 #include "ddl/rows.h"
 #include "ddl/targets.h"
 #include "ddl/types.h"
+#include "decode/lineage.h"
 
 static const CesIntent unknown_intent = {.kind = CES_INTENT_UNKNOWN};
 
@@ -104,6 +106,20 @@ new_expression_intent(const AlterTableCmd *command, Oid table)
 	return (CesIntent){.kind = CES_INTENT_REWRITE_COLUMN, .subject = command->name};
 }
 
+/* A partition or a child may have an expression of its own, which changes its parents' rows. */
+static void
+note_parents_values(CesStatement *statement, Oid relid, const AlterTableCmd *command)
+{
+	Relation table = relation_open(relid, NoLock);
+	List *parents = list_delete_first(ces_lineage(table));
+	ListCell *cell;
+
+	relation_close(table, NoLock);
+	foreach(cell, parents)
+		if (ces_is_tracked_by_name(lfirst_oid(cell)))
+			ces_statement_note(statement, lfirst_oid(cell), new_expression_intent(command, relid));
+}
+
 /* What a column's new type or expression does depends on each table's rows. */
 static void
 note_new_values(CesStatement *statement, Oid relid, bool recurse, const AlterTableCmd *command)
@@ -120,6 +136,8 @@ note_new_values(CesStatement *statement, Oid relid, bool recurse, const AlterTab
 								   ? new_expression_intent(command, table)
 								   : ces_retype_intent(relid, command, table));
 	}
+	if (ces_sets_expression(command))
+		note_parents_values(statement, relid, command);
 }
 
 /* The caller's lock on the parent keeps its partitions in place. */

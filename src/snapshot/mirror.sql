@@ -36,13 +36,19 @@ BEGIN
     END IS TRUE;
 END $$;
 
+CREATE FUNCTION ces_internal.send_again(g ces.group_config, member regclass, change jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM ces_internal.start_snapshot(g, member);
+    UPDATE ces.snapshot_request SET caused_by = change->>'operation' WHERE group_id = g.group_id AND relid = member;
+END $$;
+
 -- Call this when a statement has run, for each change that the group's consumers see.
 CREATE FUNCTION ces_internal.keep_mirrored(ddl ces_internal.ddl, g ces.group_config, m ces.group_member, change jsonb)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF m.mirrored AND ces_internal.outdates_copy(ddl, g, m, change) THEN
-        PERFORM ces_internal.start_snapshot(g, m.relid);
-        UPDATE ces.snapshot_request SET caused_by = change->>'operation' WHERE group_id = g.group_id AND relid = m.relid;
+        PERFORM ces_internal.send_again(g, m.relid, change);
     END IF;
 END $$;
 

@@ -131,10 +131,11 @@ LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE ces.group_member AS stored
     SET (partition_column, included_columns, excluded_columns, former_columns, hidden_numbers, filter_numbers,
-         key_columns, key_numbers, key_is_given, masked_columns, masks, mask_numbers, mask_secrets, dropped_numbers)
+         key_columns, key_numbers, key_is_given, masked_columns, masks, mask_numbers, mask_secrets, dropped_numbers,
+         row_filter, filter_columns)
       = (m.partition_column, m.included_columns, m.excluded_columns, m.former_columns, m.hidden_numbers, m.filter_numbers,
          m.key_columns, m.key_numbers, m.key_is_given, m.masked_columns, m.masks, m.mask_numbers, m.mask_secrets,
-         m.dropped_numbers)
+         m.dropped_numbers, m.row_filter, m.filter_columns)
     WHERE relid = m.relid AND group_id = m.group_id AND stored IS DISTINCT FROM m;
     IF FOUND THEN
         PERFORM ces_internal.invalidate(m.relid);

@@ -44,7 +44,8 @@ BEGIN
                 WHEN is_sent THEN change - 'new_column' || jsonb_build_object('operation', 'ADD_COLUMN', 'column', new_name) END;
 END $$;
 
-CREATE FUNCTION ces_internal.common_value(relid regclass, column_name text, is_new boolean, OUT is_common boolean, OUT value text)
+CREATE FUNCTION ces_internal.common_value(relid regclass, column_name text, is_new boolean,
+                                          OUT is_common boolean, OUT is_stored boolean, OUT value text)
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_common_value';
 
 -- Returns the fields of an ADD_COLUMN that say what the existing rows have in the column: the one value of
@@ -53,14 +54,20 @@ CREATE FUNCTION ces_internal.added_values(m ces.group_member, column_name text, 
 LANGUAGE plpgsql AS $$
 DECLARE
     is_common boolean;
+    is_stored boolean;
     value text;
 BEGIN
     IF ces_internal.version_problem() IS NULL AND ces_internal.mask_of(m, column_name) IS NULL THEN
-        SELECT * INTO is_common, value FROM ces_internal.common_value(m.relid, column_name, is_new);
+        SELECT * INTO is_common, is_stored, value FROM ces_internal.common_value(m.relid, column_name, is_new);
     ELSE
         is_common := NOT ces_internal.has_rows(m.relid);
     END IF;
-    IF NOT is_common OR octet_length(value) > m.max_column_size_kb * 1024::bigint THEN
+    -- A value that is not just the default may be that of rows which a filter, or a partition's own settings, keep in.
+    IF NOT is_common OR octet_length(value) > m.max_column_size_kb * 1024::bigint
+       OR is_stored AND value IS NOT NULL AND EXISTS (
+           SELECT FROM ces.group_member AS o
+           WHERE o.relid = ANY (ARRAY(SELECT ces_internal.family(m.relid))) AND o.group_id = m.group_id
+             AND (o.row_filter IS NOT NULL OR o.relid <> m.relid)) THEN
         RETURN '{"changes_values": true}';
     END IF;
     RETURN jsonb_build_object('changes_values', false, 'value', value);
@@ -75,7 +82,12 @@ DECLARE
     column_name text := change->>'column';
     mask text := ces_internal.mask_of(was, column_name);
 BEGIN
-    IF change->>'respells' = 'text' OR mask IS DISTINCT FROM ces_internal.mask_of(m, coalesce(change->>'new_column', column_name)) THEN
+    -- While the table lacks the column that the group is partitioned by, its records have an empty key.
+    IF column_name = was.partition_column AND (change->>'operation' IN ('ADD_COLUMN', 'DROP_COLUMN')
+                                               OR ces_internal.hides_column(m, m.partition_column))
+       OR change->>'new_column' = was.partition_column THEN
+        RETURN m.ddl_events AND ces_internal.has_rows(m.relid);
+    ELSIF change->>'respells' = 'text' OR mask IS DISTINCT FROM ces_internal.mask_of(m, coalesce(change->>'new_column', column_name)) THEN
         RETURN key ? column_name OR column_name = was.partition_column;
     END IF;
     RETURN key ? column_name AND ces_internal.has_debezium_keys(g)
@@ -118,26 +130,22 @@ BEGIN
             FROM unnest(ddl.changes) AS c WHERE ces_internal.respells_key(g, was, m, old_key, c) LIMIT 1);
 END $$;
 
--- Refuses a change to a column that the group's row filter or partitioning depends on.  pg_restore
--- renames no column, so a rename is refused with the guards off too.
-CREATE FUNCTION ces_internal.guard_settings(ddl ces_internal.ddl, group_name text, was ces.group_member,
-                                            m ces.group_member, change jsonb)
+-- Refuses to take away the column that the group is partitioned by, unless that can be announced.
+CREATE FUNCTION ces_internal.guard_partition_column(ddl ces_internal.ddl, group_name text, was ces.group_member, change jsonb,
+                                                    seen jsonb)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     subject text := format('column "%s" of table %s', change->>'column', ces_internal.ddl_table(ddl));
-    is_filtered_on boolean := CASE WHEN ddl.is_guarded AND m.filter_numbers IS NOT NULL
-                                   THEN (change->'number')::integer = ANY (m.filter_numbers)
-                                   ELSE change->>'column' = ANY (m.filter_columns) END;
 BEGIN
-    IF is_filtered_on AND (ddl.is_guarded OR change->>'operation' = 'RENAME_COLUMN') THEN
-        PERFORM ces_internal.fail('dependent_objects_still_exist', CES_ERROR_SCHEMA_CHANGE,
-                                  format('cannot change %s, which the row filter of stream group "%s" reads', subject, group_name),
-                                  'Remove the table from the group, change it, and add it again, all in one transaction.');
-    ELSIF change->>'column' = was.partition_column
-          AND ces_internal.visible_change(ddl, was, m, change)->>'operation' = 'DROP_COLUMN' THEN
+    IF (change->>'column' = was.partition_column AND seen->>'operation' = 'DROP_COLUMN') IS NOT TRUE THEN
+        RETURN;
+    ELSIF was.ddl_events THEN
+        RAISE WARNING 'stream group "%" was partitioned by %', group_name, subject
+            USING DETAIL = 'The table''s records have an empty key until it has such a column again.';
+    ELSE
         PERFORM ces_internal.refuse_ddl(ddl, group_name, CES_ERROR_SCHEMA_CHANGE,
                                         CASE change->>'operation' WHEN 'DROP_COLUMN' THEN 'drop ' ELSE 'hide ' END || subject,
-                                        'The group is partitioned by that column. Remove the table from the group first.');
+                                        'The group is partitioned by that column. Remove the table from the group first, or stream it with ddl_events => 1.');
     END IF;
 END $$;
 
@@ -165,7 +173,8 @@ LANGUAGE plpgsql AS $$
 DECLARE
     operation text := change->>'operation';
 BEGIN
-    IF operation LIKE '%INDEX' OR operation NOT LIKE 'TRUNCATE%' AND change->'has_rows' = 'false' THEN
+    IF operation LIKE '%INDEX' OR operation NOT LIKE 'TRUNCATE%' AND change->'has_rows' = 'false'
+       OR change->'type' = change->'new_type' AND coalesce(change->>'respells', 'schema') = 'schema' THEN
         RETURN;
     END IF;
     -- Renaming a schema locks no table, so rows under the old name could still follow.
@@ -175,7 +184,7 @@ BEGIN
     PERFORM ces_internal.send_control(
         'ddl', ddl.relid, m.group_id, operation, array_to_json(ARRAY[ddl.schema_name, ddl.table_name])::text,
         (jsonb_build_object('db', current_database(), 'schema', ddl.schema_name, 'tbl', ddl.table_name)
-         || (change - '{number, has_rows, respells}'::text[]))::text);
+         || (change - '{number, has_rows, respells, collation, new_collation}'::text[]))::text);
 END $$;
 
 -- "change" is as the group's consumers would see it.
@@ -205,11 +214,11 @@ BEGIN
                WHERE relid = ddl.relid ORDER BY name LOOP
         SELECT * INTO g FROM ces.group_config WHERE group_id = was.group_id;
         m := CASE WHEN ddl.is_done THEN ces_internal.following_masks(ces_internal.following_columns(was, ddl), ddl) ELSE was END;
-        m := ces_internal.following_key(g, m, ddl);
+        m := ces_internal.following_filter(g, ces_internal.following_key(g, m, ddl), ddl);
 
         FOR change IN SELECT c FROM unnest(ddl.changes) AS c WHERE c->>'operation' <> 'CHANGE_KEY' LOOP
-            PERFORM ces_internal.guard_settings(ddl, g.name, was, m, change);
             seen := ces_internal.visible_change(ddl, was, m, change);
+            PERFORM ces_internal.guard_partition_column(ddl, g.name, was, change, seen);
             IF seen->>'operation' = 'ADD_COLUMN' AND ddl.is_guarded AND (m.ddl_events OR m.mirrored) THEN
                 seen := seen || ces_internal.added_values(m, seen->>'column', is_new => change->>'operation' = 'ADD_COLUMN');
             END IF;

@@ -1,6 +1,6 @@
 /*
  * selection_sql.c
- *		Checks a row filter as it is set.
+ *		Checks a row filter as it is set, and when its columns change.
  */
 #include "postgres.h"
 
@@ -20,6 +20,7 @@
 #include "format/value/value.h"
 
 PG_FUNCTION_INFO_V1(ces_sql_check_filter);
+PG_FUNCTION_INFO_V1(ces_sql_respell_filter);
 
 /* Does as "author" all that a reader will do, short of looking at a row. */
 static Expr *
@@ -87,4 +88,31 @@ ces_sql_check_filter(PG_FUNCTION_ARGS)
 	if (get_call_result_type(fcinfo, NULL, &descriptor) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
 	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(descriptor, values, nulls)));
+}
+
+/* (relid, group_id) gives the stored filter for today's columns, or fails as a reader would. */
+Datum
+ces_sql_respell_filter(PG_FUNCTION_ARGS)
+{
+	Relation relation = table_open(PG_GETARG_OID(0), AccessShareLock);
+	const CesMember *member = NULL;
+	int settings_level = NewGUCNestLevel();
+	char *spelling;
+	Expr *parsed;
+	ListCell *cell;
+
+	foreach(cell, ces_members_load(RelationGetRelid(relation)))
+		if (memcmp(&((CesMember *) lfirst(cell))->group_id, PG_GETARG_UUID_P(1), UUID_LEN) == 0)
+			member = lfirst(cell);
+	if (member == NULL || member->row_filter == NULL)
+		elog(ERROR, "table \"%s\" has no row filter", RelationGetRelationName(relation));
+
+	ces_value_settings_apply(GUC_ACTION_SAVE);
+	ces_filter_check_names(member->row_filter);
+	parsed = ces_filter_parse(member->row_filter, relation, member);
+	ces_filter_plan(parsed);
+	spelling = spell_out(parsed, relation);
+	AtEOXact_GUC(true, settings_level);
+	table_close(relation, NoLock);
+	PG_RETURN_TEXT_P(cstring_to_text(spelling));
 }

@@ -168,8 +168,53 @@ def test_dropping_the_last_included_column_lets_no_other_out(db, mock):
 
 
 @pytest.mark.parametrize("change", ["RENAME v TO w", "DROP v", "ALTER v TYPE bigint"])
-def test_a_filters_column_cannot_change(db, mock, change):
+def test_a_filters_column_cannot_change_unannounced(db, mock, change):
     db.execute("CREATE TABLE t (id int, v int); SET ces.allow_untracked_ddl = on")
-    Stream.create(db, mock, ddl_events=1).add("t", row_filter="v > 0")
+    Stream.create(db, mock).add("t", row_filter="v > 0")
     with pytest.raises(errors.DependentObjectsStillExist, match="row filter"):
         db.execute(f"ALTER TABLE t {change}")
+
+
+def test_a_filter_follows_its_column(db, mock):
+    db.execute("CREATE TABLE t (id int, v int, region varchar(2))")
+    stream = Stream.create(db, mock, ddl_events=1)
+    stream.add("t", row_filter="v / 2 = 1 AND region = 'EU'", included_columns="id")
+    db.execute("""
+        INSERT INTO t VALUES (1, 3, 'EU'), (2, 3, 'US');
+        ALTER TABLE t RENAME v TO w; ALTER TABLE t ADD v int;
+        ALTER TABLE t ALTER w TYPE bigint, ALTER region TYPE text;
+        INSERT INTO t VALUES (3, 3, 'EU', 0), (4, 0, 'EU', 3)""")
+    assert story(stream) == [("INS", "t", {"id": "1"}), ("INS", "t", {"id": "3"})]
+    assert db.value("SELECT row_filter FROM ces.stream_tables").startswith("(((w / 2) = 1)")
+    assert db.rows("TABLE ces.gap") == []
+
+    db.execute('CREATE COLLATION mine FROM "C"')
+    for change in ("DROP w", "ALTER w TYPE text", "ALTER region TYPE text COLLATE mine"):
+        with pytest.raises(errors.DependentObjectsStillExist, match="row filter"):
+            db.execute(f"ALTER TABLE t {change}")
+
+    db.execute("ALTER TABLE t ALTER w TYPE numeric")
+    assert "which rows pass" in db.value("SELECT reason FROM ces.gap")
+    db.call("ces.snapshot", stream.group)
+    db.execute("ALTER TABLE t ALTER w TYPE int")
+    assert db.value("SELECT caused_by FROM ces.snapshot_progress") == "ALTER_COLUMN_TYPE"
+
+
+def test_the_partition_column_is_replaced(db, mock):
+    db.execute("CREATE TABLE t (id int, v int)")
+    by_column = {"partition_key_scheme": "Column", "partition_key_column_name": "v"}
+    stream = Stream.create(db, mock, "t", ddl_events=1, **by_column)
+    db.execute("""
+        INSERT INTO t VALUES (1, 1);
+        ALTER TABLE t ADD successor text; ALTER TABLE t DROP v;
+        INSERT INTO t VALUES (2, 'b');
+        ALTER TABLE t RENAME successor TO v;
+        INSERT INTO t VALUES (3, 'c')""")
+    keys = [
+        event.content["operation"] if event.content else event.records[0].key or b""
+        for event in stream.events()
+    ]
+    assert keys == [
+        *(b"1", "ADD_COLUMN", "DROP_COLUMN", "CHANGE_KEY"),
+        *(b"", "RENAME_COLUMN", "CHANGE_KEY", b"c"),
+    ]

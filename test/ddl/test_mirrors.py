@@ -266,3 +266,32 @@ def test_a_restored_table_is_mirrored(new_db, mock, tmp_path):
     assert restarted.events() == []
     copy.execute("ALTER TABLE t ADD v serial; ALTER TABLE kid ADD v serial")
     assert snapshot_rows(restarted.events()) == rows_of(copy, "t")
+
+
+def test_an_added_column_tells_nothing_of_a_row_that_is_filtered_out(db, mock):
+    db.execute("CREATE TABLE t AS SELECT 'secret' AS v")
+    stream = Stream.create(db, mock, ddl_events=1)
+    stream.add("t", row_filter="v <> 'secret'")
+    db.execute("ALTER TABLE t ADD plain int DEFAULT 1")
+    db.execute("ALTER TABLE t ADD copy text GENERATED ALWAYS AS (v) STORED")
+    assert added(stream) == {
+        "plain": {"changes_values": False, "value": "1"},
+        "copy": {"changes_values": True},
+    }
+
+
+def test_generation_expressions_of_later_releases(db, mock):
+    if db.connection.info.server_version < 180000:
+        pytest.skip("virtual generated columns are new in PostgreSQL 18")
+    db.execute("""
+        CREATE TABLE t (id int, v int GENERATED ALWAYS AS (id) STORED) PARTITION BY LIST (id);
+        CREATE TABLE t1 PARTITION OF t DEFAULT; INSERT INTO t VALUES (1)""")
+    stream = Stream.create(db, mock, ddl_events=1)
+    stream.add("t", snapshot=1)
+    before = len(stream.events())
+    db.execute("""
+        ALTER TABLE t ADD unsent int GENERATED ALWAYS AS (id) VIRTUAL;
+        ALTER TABLE t ALTER unsent SET EXPRESSION AS (-id)""")
+    assert stream.events()[before:] == []
+    db.execute("ALTER TABLE t1 ALTER v SET EXPRESSION AS (-id)")
+    assert snapshot_rows(stream.events()[before:]) == [{"id": "1", "v": "-1"}]
