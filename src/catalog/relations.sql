@@ -43,3 +43,8 @@ RETURN ((x).indkey::smallint[])[0:(x).indnkeyatts - 1];
 -- the middle of a statement, so it identifies no row.  ces_key_index() is the same rule in C.
 CREATE FUNCTION ces_internal.is_table_key(x pg_index) RETURNS boolean IMMUTABLE
 RETURN (x).indisprimary AND (x).indimmediate;
+
+-- From PostgreSQL 18, a NOT NULL constraint may be NOT VALID, and the column may then hold NULLs.
+CREATE FUNCTION ces_internal.is_never_null(a pg_attribute) RETURNS boolean STABLE
+RETURN (a).attnotnull AND NOT EXISTS (SELECT FROM pg_constraint
+                                      WHERE conrelid = (a).attrelid AND contype = 'n' AND conkey[1] = (a).attnum AND NOT convalidated);

@@ -1,6 +1,6 @@
 /*
  * access.c
- *		Who may read a change table directly.
+ *		Who may read or write a change table directly.
  *
  * The database's owner is granted the change tables of its own tables, and may pass that on.  It
  * can then lose a source in ways that no statement on the source shows: by REASSIGN OWNED, by
@@ -50,13 +50,10 @@ may_select(Oid source, Oid role)
 		   is_missing;
 }
 
-/* Whether the table is granted to pg_database_owner, and the role has no right from a superuser. */
-static bool
-reads_through_database_owner(Oid relid, Oid role)
+static Acl *
+privileges_of(Oid relid)
 {
 	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
-	bool through_owner = false;
-	bool otherwise = has_privs_of_role(role, ROLE_PG_READ_ALL_DATA);
 	bool isnull;
 	Datum privileges;
 	Acl *acl;
@@ -64,8 +61,27 @@ reads_through_database_owner(Oid relid, Oid role)
 	if (!HeapTupleIsValid(row))
 		elog(ERROR, "cache lookup failed for relation %u", relid);
 	privileges = SysCacheGetAttr(RELOID, row, Anum_pg_class_relacl, &isnull);
-	acl = isnull ? make_empty_acl() : DatumGetAclPCopy(privileges);
+	acl = isnull ? acldefault(OBJECT_TABLE, ((Form_pg_class) GETSTRUCT(row))->relowner)
+				 : DatumGetAclPCopy(privileges);
 	ReleaseSysCache(row);
+	return acl;
+}
+
+/* Whether pg_write_all_data, and no grant on the table, is what gives the role this right. */
+bool
+ces_writes_without_grant(Oid relid, Oid role, AclMode right)
+{
+	return !superuser_arg(role) && has_privs_of_role(role, ROLE_PG_WRITE_ALL_DATA) &&
+		   aclmask(privileges_of(relid), role, BOOTSTRAP_SUPERUSERID, right, ACLMASK_ALL) != right;
+}
+
+/* Whether the table is granted to pg_database_owner, and the role has no right from a superuser. */
+static bool
+reads_through_database_owner(Oid relid, Oid role)
+{
+	Acl *acl = privileges_of(relid);
+	bool through_owner = false;
+	bool otherwise = has_privs_of_role(role, ROLE_PG_READ_ALL_DATA);
 
 	for (int i = 0; i < ACL_NUM(acl); i++)
 	{

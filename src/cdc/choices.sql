@@ -100,7 +100,7 @@ END $$;
 CREATE FUNCTION ces_internal.key_flaw(x pg_index, OUT flaw text, OUT number integer) STABLE
 BEGIN ATOMIC
     SELECT f.flaw, f.number
-    FROM (SELECT bool_and(a.attnotnull) AS are_not_null,
+    FROM (SELECT bool_and(ces_internal.is_never_null(a)) AS are_not_null,
                  bool_and(a.attcollation = (x).indcollation[k.place - 1] OR c.collisdeterministic) AS collate_alike
           FROM unnest(ces_internal.index_key(x)) WITH ORDINALITY AS k (number, place)
           JOIN pg_attribute AS a ON a.attrelid = (x).indrelid AND a.attnum = k.number

@@ -104,6 +104,17 @@ BEGIN
     RETURN obstacle.hint IS NULL;
 END $$;
 
+-- A kept row is converted as it is read, under fixed settings.  This session's time zone may sway the cast, so we do it now.
+CREATE FUNCTION ces_internal.cast_kept_values(i ces.capture_instance, a pg_attribute, type oid, typmod integer) RETURNS void
+LANGUAGE plpgsql SET datestyle = 'ISO' SET intervalstyle = 'postgres' SET extra_float_digits = 3 AS $$
+BEGIN
+    EXECUTE format('UPDATE ces.capture_overflow SET column_types[array_position(column_names, $1)] = $2, '
+                   'column_values[array_position(column_names, $1)] = concat(%s) WHERE change_table = $3 AND $1 = ANY (column_names)',
+                   ces_internal.cast_expression(
+                       i, ces_internal.cast_expression(i, 'column_values[array_position(column_names, $1)]', a.atttypid, -1), type, typmod))
+    USING a.attname::text COLLATE "default", type::regtype, i.change_table;
+END $$;
+
 -- Returns whether the change table has changed.
 CREATE FUNCTION ces_internal.follow_types(i ces.capture_instance, ddl ces_internal.ddl) RETURNS boolean
 LANGUAGE plpgsql AS $$
@@ -130,6 +141,7 @@ BEGIN
             ELSIF c.way = 'cast' AND c.type <> a.atttypid THEN
                 value := ces_internal.cast_expression(i, value, c.type, -1);
             END IF;
+            PERFORM ces_internal.cast_kept_values(i, a, c.type, c.typmod) WHERE c.way = 'cast';
             commands := commands || format('ALTER %I TYPE %s USING %s', c.name, c.clause, value);
             keeps_result := keeps_result AND c.type = a.atttypid;
         ELSIF c.is_key AND NOT ces_internal.is_users_type(greatest(c.type, a.atttypid)) THEN

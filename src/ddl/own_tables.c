@@ -7,7 +7,8 @@
  * our tables out of it, with a warning.  Any other write to the configuration is refused.
  *
  * Change tables and ces.gap are records, which nothing of ces depends on row by row.  Whoever has
- * the privilege may redact them, or delete the rows that a condition picks.
+ * been granted the privilege may redact them, or delete the rows that a condition picks.
+ * pg_write_all_data is not enough: it is given for the application's data, not for its history.
  */
 #include "postgres.h"
 
@@ -24,6 +25,7 @@
 #include "utils/rel.h"
 
 #include "catalog/config.h"
+#include "cdc/access.h"
 #include "ddl/own_tables.h"
 
 static bool allow_direct_writes = false;
@@ -116,8 +118,25 @@ spare(Oid relid)
 }
 
 static void
+require_grant(Oid relid, CmdType operation)
+{
+	AclMode right = operation == CMD_INSERT	  ? ACL_INSERT
+					: operation == CMD_DELETE ? ACL_DELETE
+					: operation == CMD_UPDATE ? ACL_UPDATE
+											  : ACL_INSERT | ACL_UPDATE | ACL_DELETE;
+
+	if (is_ours(relid) && ces_writes_without_grant(relid, GetUserId(), right))
+		ereport(ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("cannot write to \"%s\" directly", name_of(relid)),
+				 errdetail(
+					 "pg_write_all_data does not reach the tables of ces or change tables.")));
+}
+
+static void
 check_write(Oid relid, CmdType operation)
 {
+	require_grant(relid, operation);
 	if (!is_in_schema(relid, "ces") || !ces_is_own_relation(relid) ||
 		(operation == CMD_INSERT && is_restoring()) ||
 		(operation == CMD_DELETE && relid == ces_config_table("gap")))

@@ -179,16 +179,18 @@ add_owned(Reach *reach, const DropOwnedStmt *drop)
 static void
 add_row_type(Reach *reach, const AlterTableStmt *alter)
 {
-	bool drops = false;
+	bool reshapes = false;
 	ListCell *cell;
 
 	foreach(cell, alter->cmds)
 	{
-		drops |= lfirst_node(AlterTableCmd, cell)->subtype == AT_DropColumn;
-		reach->is_restricted |= lfirst_node(AlterTableCmd, cell)->subtype == AT_AlterColumnType;
+		AlterTableType kind = lfirst_node(AlterTableCmd, cell)->subtype;
+
+		reshapes |= kind == AT_AddColumn || kind == AT_DropColumn;
+		reach->is_restricted |= kind == AT_AlterColumnType;
 	}
 	reach->label = reach->is_restricted ? NULL : "";
-	if (drops || reach->is_restricted)
+	if (reshapes || reach->is_restricted)
 		add_named(reach, TypeRelationId,
 				  get_rel_type_id(RangeVarGetRelid(alter->relation, NoLock, true)));
 }

@@ -228,3 +228,21 @@ def test_a_tables_owner_cannot_run_a_stopped_capture(db):
     db.execute("RESET ROLE")
     assert db.value(f"SELECT count(*) FROM {capture.table}") == 1
     assert history(capture) == ["calm"] * 2
+
+
+def test_a_kept_row_is_cast_as_the_others_are(db):
+    capture = start(db, "", "timestamp")
+    db.execute(f"CREATE INDEX ON {capture.table} ((1 / n))")
+    db.execute("INSERT INTO t SELECT n, '2020-01-02 12:00', n FROM generate_series(0, 1) AS n")
+    db.execute("DELETE FROM t")
+    db.execute("SET TimeZone = 'Asia/Tokyo'; ALTER TABLE t ALTER v TYPE timestamptz")
+    assert [str(v) for _, v, _ in capture.values()] == ["2020-01-02 12:00:00+09:00"] * 4
+
+
+def test_a_kept_row_outlasts_a_new_attribute(db):
+    capture = start(db, PAIR, "s.pair")
+    db.execute(f"CREATE INDEX ON {capture.table} ((1 / n))")
+    db.execute("ALTER TYPE s.pair ADD ATTRIBUTE x int")
+    write_history(db, capture, "(sad,2020-01-02,1)")
+    db.execute("ALTER TYPE s.pair ADD ATTRIBUTE y int")
+    assert [v for _, v, _ in capture.values()] == ["(sad,2020-01-02,1)"] * 2
