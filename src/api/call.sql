@@ -26,8 +26,8 @@ BEGIN
 END $$;
 
 -- Makes the public routine "public_name", whose body is the function of that name in ces_internal.
--- "access" is 'to_configure', 'to_inspect' or 'by_anyone'.  Write both names with their schemas, so
--- that a search for either leads here.
+-- "access" is 'to_configure', 'to_inspect', 'by_anyone' or 'by_anyone_remembered'.  Write both names
+-- with their schemas, so that a search for either leads here.
 CREATE PROCEDURE ces_internal.publish(public_name text, access text, description text, alias text DEFAULT NULL)
 LANGUAGE plpgsql AS $$
 DECLARE

@@ -1,4 +1,4 @@
--- As much of SQL Server's catalog as set-up scripts use to ask what is already done.
+-- As much of SQL Server's catalog as set-up scripts and CDC clients use to find their way.
 
 -- Another database's tables are out of reach, but its slots have our names for them.
 CREATE VIEW sys.databases AS
@@ -43,7 +43,24 @@ SELECT o.*, (o.schema_id = 'cdc'::regnamespace)::integer AS is_ms_shipped,
 FROM sys.objects AS o WHERE o.type = 'U';
 COMMENT ON VIEW sys.tables IS 'each table, and whether it was added to a stream group or has a capture instance';
 
-GRANT SELECT ON sys.databases, sys.schemas, sys.objects, sys.tables TO PUBLIC;
+-- A domain counts as its base type.  max_length is in characters for a string with a limit, in bytes for a type of one
+-- size, and otherwise -1.
+CREATE VIEW sys.columns AS
+SELECT o.object_id, a.attname::text AS name, a.attnum::integer AS column_id, t.type AS system_type_id, a.atttypid AS user_type_id,
+       coalesce(information_schema._pg_char_max_length(t.type, t.typmod), a.attlen) AS max_length,
+       CASE t.type WHEN 'smallint'::regtype THEN 5 WHEN 'integer'::regtype THEN 10 WHEN 'bigint'::regtype THEN 19
+                   ELSE coalesce(information_schema._pg_numeric_precision(t.type, t.typmod), 0) END AS precision,
+       coalesce(information_schema._pg_numeric_scale(t.type, t.typmod),
+                information_schema._pg_datetime_precision(t.type, t.typmod), 0) AS scale,
+       (SELECT collname::text FROM pg_collation WHERE oid = a.attcollation) AS collation_name,
+       (NOT ces_internal.is_never_null(a))::integer AS is_nullable, (a.attidentity <> '')::integer AS is_identity,
+       (a.attgenerated <> '')::integer AS is_computed
+FROM sys.objects AS o JOIN pg_attribute AS a ON a.attrelid = o.object_id AND a.attnum > 0 AND NOT a.attisdropped
+CROSS JOIN ces_internal.stored_type(a) AS t
+WHERE o.type IN ('U', 'V', 'ET');
+COMMENT ON VIEW sys.columns IS 'each column of the tables and views in sys.objects';
+
+GRANT SELECT ON sys.databases, sys.schemas, sys.objects, sys.tables, sys.columns TO PUBLIC;
 
 -- Returns the first routine that [schema.]name means to the caller, or NULL.
 CREATE FUNCTION ces_internal.find_routine(object_name text) RETURNS oid
@@ -78,3 +95,36 @@ CREATE FUNCTION sys.schema_name(schema_id oid DEFAULT NULL) RETURNS text STABLE
 RETURN CASE WHEN schema_id IS NULL THEN current_schema()
             ELSE (SELECT nspname FROM pg_namespace WHERE oid = schema_id) END;
 COMMENT ON FUNCTION sys.schema_name IS 'the name of the schema with this OID, or of the current schema';
+
+CREATE FUNCTION ces_internal.schema_id(schema_name text DEFAULT current_schema()) RETURNS oid
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ces_internal.find_schema((ces_internal.split_names(schema_name, ''))[1]);
+END $$;
+CALL ces_internal.publish('sys.schema_id', 'by_anyone_remembered', 'the OID of the schema of this name, or of the current schema');
+
+CREATE FUNCTION ces_internal.db_id(database_name text DEFAULT current_database()) RETURNS oid
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    spelling text := ces_internal.choose((ces_internal.split_names(database_name, ''))[1]::name,
+                                         ARRAY(SELECT datname::text FROM pg_database), 'database');
+BEGIN
+    RETURN (SELECT oid FROM pg_database WHERE datname = spelling::name);
+END $$;
+CALL ces_internal.publish('sys.db_id', 'by_anyone_remembered', 'the OID of the database of this name, or of the current database');
+
+-- Another database's objects are out of reach.
+CREATE FUNCTION ces_internal.name_object(object_id oid, database_id oid, OUT name text, OUT schema_id oid) STABLE
+BEGIN ATOMIC
+    SELECT * FROM (SELECT relname::text, relnamespace FROM pg_class WHERE oid = object_id
+                   UNION ALL SELECT proname::text, pronamespace FROM pg_proc WHERE oid = object_id) AS o
+    WHERE database_id = (SELECT oid FROM pg_database WHERE datname = current_database());
+END;
+
+CREATE FUNCTION sys.object_name(object_id oid, database_id oid DEFAULT sys.db_id()) RETURNS text STABLE
+RETURN (ces_internal.name_object(object_id, database_id)).name;
+COMMENT ON FUNCTION sys.object_name IS 'the name of the relation or routine with this OID in the current database, or NULL';
+
+CREATE FUNCTION sys.object_schema_name(object_id oid, database_id oid DEFAULT sys.db_id()) RETURNS text STABLE
+RETURN (SELECT nspname FROM ces_internal.name_object(object_id, database_id) AS o JOIN pg_namespace AS n ON n.oid = o.schema_id);
+COMMENT ON FUNCTION sys.object_schema_name IS 'the schema of the relation or routine with this OID in the current database, or NULL';

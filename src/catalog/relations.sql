@@ -48,3 +48,14 @@ RETURN (x).indisprimary AND (x).indimmediate;
 CREATE FUNCTION ces_internal.is_never_null(a pg_attribute) RETURNS boolean STABLE
 RETURN (a).attnotnull AND NOT EXISTS (SELECT FROM pg_constraint
                                       WHERE conrelid = (a).attrelid AND contype = 'n' AND conkey[1] = (a).attnum AND NOT convalidated);
+
+-- Returns a column's type with domains resolved.  A change table stores that, since a domain's
+-- constraints need not hold for old values.
+CREATE FUNCTION ces_internal.stored_type(a pg_attribute, OUT type oid, OUT typmod integer) STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE chain (type, typmod, depth) AS (
+        SELECT (a).atttypid, (a).atttypmod, 0
+        UNION ALL
+        SELECT t.typbasetype, t.typtypmod, depth + 1 FROM chain JOIN pg_type AS t ON t.oid = chain.type AND t.typtype = 'd')
+    SELECT type, typmod FROM chain ORDER BY depth DESC LIMIT 1;
+END;

@@ -14,17 +14,25 @@ SELECT change_table::oid AS object_id, 0 AS version, source::oid AS source_objec
 FROM ces.capture_instance;
 COMMENT ON VIEW cdc.change_tables IS 'one row for each capture instance';
 
-CREATE VIEW cdc.captured_columns AS
-SELECT i.change_table::oid AS object_id, c.column_name::text, c.column_id, format_type(a.atttypid, NULL) AS column_type,
-       c.ordinal AS column_ordinal, c.is_computed::integer, NULL::text AS masking_function
+-- Clients join column_id to sys.columns, and order by it.  A restore numbers the source's columns anew, so we give the
+-- present number, unless the instance has a dropped column, whose place only the first numbers keep.
+CREATE VIEW ces_internal.numbered_column AS
+SELECT i.change_table, c.column_name, c.ordinal, c.key_ordinal, c.is_computed,
+       CASE WHEN bool_and(s.attnum IS NOT NULL) OVER (PARTITION BY i.change_table) THEN s.attnum ELSE c.column_id END AS column_id
 FROM ces.capture_instance AS i JOIN ces.capture_column AS c ON c.instance = i.name
-LEFT JOIN pg_attribute AS a ON a.attrelid = i.change_table AND a.attname = c.column_name
+LEFT JOIN pg_attribute AS s ON s.attrelid = i.source AND s.attname = c.source_name;
+
+CREATE VIEW cdc.captured_columns AS
+SELECT c.change_table::oid AS object_id, c.column_name::text, c.column_id, format_type(a.atttypid, NULL) AS column_type,
+       c.ordinal AS column_ordinal, c.is_computed::integer, NULL::text AS masking_function
+FROM ces_internal.numbered_column AS c
+LEFT JOIN pg_attribute AS a ON a.attrelid = c.change_table AND a.attname = c.column_name
 WHERE c.ordinal IS NOT NULL;
 COMMENT ON VIEW cdc.captured_columns IS 'the columns that each change table captures';
 
 CREATE VIEW cdc.index_columns AS
-SELECT i.change_table::oid AS object_id, c.column_name::text, c.key_ordinal::smallint AS index_ordinal, c.column_id
-FROM ces.capture_instance AS i JOIN ces.capture_column AS c ON c.instance = i.name
+SELECT c.change_table::oid AS object_id, c.column_name::text, c.key_ordinal::smallint AS index_ordinal, c.column_id
+FROM ces_internal.numbered_column AS c
 WHERE c.key_ordinal IS NOT NULL;
 COMMENT ON VIEW cdc.index_columns IS 'the columns that identify a row, for each change table';
 

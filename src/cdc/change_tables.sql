@@ -28,17 +28,6 @@ RETURN ces_internal.unquoted(instance || '_CT');
 CREATE FUNCTION ces_internal.query_function_name(instance text, kind text) RETURNS name IMMUTABLE
 RETURN ces_internal.unquoted('fn_cdc_get_' || kind || '_changes_' || instance);
 
--- Returns a column's type with domains resolved, since their constraints need not hold for old
--- values.
-CREATE FUNCTION ces_internal.stored_type(a pg_attribute, OUT type oid, OUT typmod integer) STABLE
-BEGIN ATOMIC
-    WITH RECURSIVE chain (type, typmod, depth) AS (
-        SELECT (a).atttypid, (a).atttypmod, 0
-        UNION ALL
-        SELECT t.typbasetype, t.typtypmod, depth + 1 FROM chain JOIN pg_type AS t ON t.oid = chain.type AND t.typtype = 'd')
-    SELECT type, typmod FROM chain ORDER BY depth DESC LIMIT 1;
-END;
-
 CREATE FUNCTION ces_internal.stored_type_clause(a pg_attribute) RETURNS text STABLE
 RETURN (SELECT concat(format_type(t.type, t.typmod), ' COLLATE ' || nullif((a).attcollation, 0)::regcollation::text)
         FROM ces_internal.stored_type(a) AS t);

@@ -19,11 +19,13 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "delivery/group.h"
 #include "delivery/ledger.h"
+#include "shmem/trace.h"
 
 typedef struct Group
 {
@@ -445,6 +447,9 @@ acknowledge_run(CesReceipt *const *receipts, int count)
 		self->has_stalled = false;
 	}
 	*self->shared_memory -= before - self->ledger.memory;
+	CES_TRACE(MyDatabaseId, CES_STREAM, "event=batch records=%d acknowledged=%X/%X group=\"%s\"",
+			  taken, LSN_FORMAT_ARGS(ces_ledger_acknowledged(&self->ledger).lsn),
+			  self->base.config->name);
 	return taken;
 }
 

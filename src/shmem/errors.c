@@ -11,6 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "shmem/shared.h"
+#include "shmem/trace.h"
 
 #define MAX_ERRORS_PER_GROUP 32
 
@@ -92,4 +93,9 @@ ces_error_record(CesStatus *status, CesError *error)
 	}
 	ring->entries[ring->count++] = *error;
 	LWLockRelease(ces_shared->lock);
+
+	/* The message may quote a row. */
+	CES_TRACE(status->database, status->feature,
+			  "event=error session=%d number=%d task=%d table=%u commit=%X/%X", error->session_id,
+			  error->number, error->task, error->relid, LSN_FORMAT_ARGS(error->position.lsn));
 }

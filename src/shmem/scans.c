@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "shmem/shared.h"
+#include "shmem/trace.h"
 
 #define SCAN_LENGTH_MS 1000
 
@@ -82,6 +83,8 @@ ces_scan_report(CesStatus *status, CesScanCounts *counts, XLogRecPtr start_lsn, 
 	CesScanRing *ring = &status->scans;
 	TimestampTz now = GetCurrentTimestamp();
 	CesScan *scan;
+	int session_id;
+	bool is_news;
 
 	LWLockAcquire(ces_shared->lock, LW_EXCLUSIVE);
 	scan = current_scan(ring, now, counts->transactions == 0);
@@ -99,8 +102,17 @@ ces_scan_report(CesStatus *status, CesScanCounts *counts, XLogRecPtr start_lsn, 
 	scan->current_lsn = ring->total.current_lsn = end_lsn;
 	ring->total.start_lsn = scan->start_lsn;
 	ring->total.end_time = Max(ring->total.end_time, scan->end_time);
+	session_id = scan->session_id;
+	is_news = counts->transactions > 0 || ring->opened == now;
 	LWLockRelease(ces_shared->lock);
 
+	/* Other databases' commits wake us too, so reading that finds nothing gets a line a second. */
+	if (is_news)
+		CES_TRACE(status->database, status->feature,
+				  "event=scan session=%d from=%X/%X to=%X/%X records=" INT64_FORMAT
+				  " transactions=" INT64_FORMAT " commands=" INT64_FORMAT,
+				  session_id, LSN_FORMAT_ARGS(start_lsn), LSN_FORMAT_ARGS(end_lsn),
+				  counts->log_records, counts->transactions, counts->commands);
 	memset(counts, 0, sizeof(CesScanCounts));
 }
 

@@ -13,6 +13,7 @@
 #include "shmem/crashes.h"
 #include "shmem/groups.h"
 #include "shmem/setup.h"
+#include "shmem/trace.h"
 
 static shmem_request_hook_type previous_request_hook;
 static shmem_startup_hook_type previous_startup_hook;
@@ -82,6 +83,7 @@ void
 ces_shared_init(void)
 {
 	ces_group_status_init();
+	ces_trace_init();
 
 	previous_request_hook = shmem_request_hook;
 	shmem_request_hook = request_shared_memory;

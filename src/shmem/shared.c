@@ -44,6 +44,20 @@ ces_status_find(Oid database, CesFeature feature)
 	return NULL;
 }
 
+/* Returns this database's entry with the lock held, or else NULL without it. */
+CesStatus *
+ces_status_lock(CesFeature feature, LWLockMode mode)
+{
+	CesStatus *status;
+
+	if (ces_shared == NULL)
+		return NULL;
+	LWLockAcquire(ces_shared->lock, mode);
+	if ((status = ces_status_find(MyDatabaseId, feature)) == NULL)
+		LWLockRelease(ces_shared->lock);
+	return status;
+}
+
 static CesStatus *
 free_status(void)
 {

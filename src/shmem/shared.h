@@ -92,6 +92,7 @@ extern CesShared *ces_shared;
 extern void ces_require_preload(void);
 
 extern CesStatus *ces_status_find(Oid database, CesFeature feature);
+extern CesStatus *ces_status_lock(CesFeature feature, LWLockMode mode);
 extern CesStatus *ces_status_obtain(Oid database, CesFeature feature);
 extern void ces_status_release(CesStatus *status);
 

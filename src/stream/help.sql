@@ -208,4 +208,8 @@ CROSS JOIN (SELECT coalesce(sum(events_pending), 0)::bigint AS events, count(*):
             FROM ces_internal.group_status() WHERE events_pending > 0) AS b
 ORDER BY s.session_id;
 COMMENT ON VIEW sys.dm_change_feed_log_scan_sessions IS 'recent reading of the log for change event streaming, and its total';
-GRANT SELECT ON sys.dm_change_feed_log_scan_sessions TO pg_database_owner, pg_monitor;
+
+CREATE VIEW sys.dm_change_event_stream_log_scan_sessions AS TABLE sys.dm_change_feed_log_scan_sessions;
+COMMENT ON VIEW sys.dm_change_event_stream_log_scan_sessions IS 'sys.dm_change_feed_log_scan_sessions under its newer name';
+
+GRANT SELECT ON sys.dm_change_feed_log_scan_sessions, sys.dm_change_event_stream_log_scan_sessions TO pg_database_owner, pg_monitor;

@@ -98,7 +98,11 @@ FROM (SELECT * FROM ces_internal.errors('stream')
       FROM ces_internal.group_state WHERE standing_error IS NOT NULL) AS e;
 COMMENT ON VIEW sys.dm_change_feed_errors IS 'recent errors of change event streaming, oldest first, and then what is stopped or standing still now';
 
-GRANT SELECT ON ces.status, sys.dm_change_feed_errors TO pg_database_owner, pg_monitor;
+CREATE VIEW sys.dm_change_event_stream_errors (session_id, source_task, stream_group_id) AS
+SELECT * FROM sys.dm_change_feed_errors WHERE EXISTS (SELECT FROM ces.feature WHERE name = 'stream');
+COMMENT ON VIEW sys.dm_change_event_stream_errors IS 'sys.dm_change_feed_errors under its newer name, with stream_group_id';
+
+GRANT SELECT ON ces.status, sys.dm_change_feed_errors, sys.dm_change_event_stream_errors TO pg_database_owner, pg_monitor;
 
 CREATE FUNCTION ces_internal.wait_for_delivery(timeout interval DEFAULT '30s', stream_group_name text DEFAULT NULL)
 RETURNS boolean LANGUAGE plpgsql AS $$

@@ -73,17 +73,8 @@ emit(FunctionCallInfo fcinfo, Row *row)
 static CesStatus *
 begin_result(FunctionCallInfo fcinfo, CesFeature feature)
 {
-	CesStatus *status;
-
 	InitMaterializedSRF(fcinfo, 0);
-	if (ces_shared == NULL)
-		return NULL;
-
-	LWLockAcquire(ces_shared->lock, LW_SHARED);
-	status = ces_status_find(MyDatabaseId, feature);
-	if (status == NULL)
-		LWLockRelease(ces_shared->lock);
-	return status;
+	return ces_status_lock(feature, LW_SHARED);
 }
 
 static Datum

@@ -25,20 +25,6 @@ PG_FUNCTION_INFO_V1(ces_sql_allow_retry);
 PG_FUNCTION_INFO_V1(ces_sql_backlog_damage);
 PG_FUNCTION_INFO_V1(ces_sql_snapshot_xmins);
 
-/* Returns with the lock held if the feature has an entry. */
-static CesStatus *
-lock_status(CesFeature feature, LWLockMode mode)
-{
-	CesStatus *status;
-
-	if (ces_shared == NULL)
-		return NULL;
-	LWLockAcquire(ces_shared->lock, mode);
-	if ((status = ces_status_find(MyDatabaseId, feature)) == NULL)
-		LWLockRelease(ces_shared->lock);
-	return status;
-}
-
 static void
 emit_incident(ReturnSetInfo *result, const CesIncident *incident)
 {
@@ -62,7 +48,7 @@ ces_sql_incidents(PG_FUNCTION_ARGS)
 	CesStatus *status;
 
 	InitMaterializedSRF(fcinfo, 0);
-	if ((status = lock_status(feature, LW_SHARED)) == NULL)
+	if ((status = ces_status_lock(feature, LW_SHARED)) == NULL)
 		return (Datum) 0;
 	for (int i = 0; i < status->incidents.count; i++)
 		if (ces_incident_stops_work(&status->incidents.entries[i]))
@@ -96,7 +82,7 @@ ces_sql_standstills(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	if ((status = lock_status(feature, LW_SHARED)) == NULL)
+	if ((status = ces_status_lock(feature, LW_SHARED)) == NULL)
 	{
 		if (ces_shared != NULL)
 			emit_if_still(fcinfo, NULL, false, ces_shared->created_at);
@@ -121,7 +107,7 @@ ces_sql_standstills(PG_FUNCTION_ARGS)
 Datum
 ces_sql_allow_retry(PG_FUNCTION_ARGS)
 {
-	CesStatus *status = lock_status(CES_GETARG_FEATURE(0), LW_EXCLUSIVE);
+	CesStatus *status = ces_status_lock(CES_GETARG_FEATURE(0), LW_EXCLUSIVE);
 	CesIncident *incident;
 	bool was_stopped;
 
@@ -144,7 +130,7 @@ ces_sql_allow_retry(PG_FUNCTION_ARGS)
 Datum
 ces_sql_backlog_damage(PG_FUNCTION_ARGS)
 {
-	CesStatus *status = lock_status(CES_GETARG_FEATURE(0), LW_SHARED);
+	CesStatus *status = ces_status_lock(CES_GETARG_FEATURE(0), LW_SHARED);
 	const char *damage;
 
 	if (status == NULL)
@@ -166,7 +152,7 @@ ces_sql_snapshot_xmins(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	if ((status = lock_status(CES_STREAM, LW_SHARED)) == NULL)
+	if ((status = ces_status_lock(CES_STREAM, LW_SHARED)) == NULL)
 		return (Datum) 0;
 
 	foreach(cell, ces_group_status_list(MyDatabaseId))

@@ -38,6 +38,7 @@
 #include "cdc/overflow.h"
 #include "cdc/spelling.h"
 #include "shmem/shared.h"
+#include "shmem/trace.h"
 
 #define ROWS_PER_INSERT 500
 
@@ -484,6 +485,10 @@ store_groups(const List *groups)
 	bool has_failed;
 	ListCell *cell;
 
+	foreach(cell, groups)
+		CES_TRACE(MyDatabaseId, CES_CDC, "event=batch rows=%d table=%u",
+				  list_length(((CesRowGroup *) lfirst(cell))->rows),
+				  ((CesRowGroup *) lfirst(cell))->layout.relid);
 	foreach(cell, groups)
 		if (!list_member_oid(troubled, ((CesRowGroup *) lfirst(cell))->layout.relid))
 			together = lappend(together, lfirst(cell));
