@@ -181,3 +181,19 @@ BEGIN
         WHERE catalog = 'pg_proc'::regclass AND name IN ('emit', 'check_setup');
     END LOOP;
 END $$;
+
+ALTER TABLE ces.snapshot_request
+    ADD exact boolean NOT NULL DEFAULT false, ADD replaces_changes_from pg_lsn,
+    ADD row_filter text, ADD filter_columns text[], ADD filter_numbers smallint[];
+ALTER TABLE ces.snapshot_cursor
+    ADD table_id uuid, ADD start_lsn pg_lsn, ADD halt_lsn pg_lsn, ADD definition bigint, ADD files oid[];
+
+CREATE TABLE ces.snapshot_halt (
+    group_id uuid PRIMARY KEY,
+    lsn pg_lsn NOT NULL,
+    halted_at timestamptz NOT NULL,
+    max_record_bytes bigint NOT NULL,
+    view_xmin xid NOT NULL,
+    view bytea NOT NULL
+);
+COMMENT ON TABLE ces.snapshot_halt IS 'the moment at which a stream group stands while its exact snapshots are sent';

@@ -17,6 +17,7 @@
 #include "replication/syncrep.h"
 #include "replication/walsender.h"
 #include "replication/walsender_private.h"
+#include "storage/lock.h"
 #include "storage/procarray.h"
 #include "utils/guc.h"
 #include "utils/inval.h"
@@ -27,6 +28,7 @@
 #include "decode/relations.h"
 #include "decode/slot.h"
 #include "decode/spill.h"
+#include "shmem/shared.h"
 
 /* About a millisecond of work, after which the worker's loop gets a turn. */
 #define RECORDS_PER_READ 2000
@@ -124,6 +126,18 @@ committed_xid(const CesReader *reader, XLogReaderState *record)
 	return kind == XLOG_XACT_COMMIT ? XLogRecGetXid(record) : commit.twophase_xid;
 }
 
+/* A change of configuration is announced after it is visible, and before its locks are released. */
+static bool
+may_be_unannounced(TransactionId xid)
+{
+	LOCKTAG tag;
+
+	if (likely(pg_atomic_read_u32(&ces_shared->configuration_commits) == 0))
+		return false;
+	SET_LOCKTAG_TRANSACTION(tag, xid);
+	return LockWaiterCount(&tag) > 0;
+}
+
 /*
  * What the commit must wait for, or NULL.  It is in the log before other sessions see it and
  * before a standby has it, and a consumer must not learn of it sooner than they do.
@@ -134,7 +148,7 @@ reason_to_wait(TransactionId xid, XLogRecPtr end_lsn)
 	/* The last test alone would pass once the committer's own wait had been cancelled. */
 	if (!ces_standbys_have(end_lsn))
 		return "synchronous standby";
-	return TransactionIdIsInProgress(xid) ? "commit" : NULL;
+	return TransactionIdIsInProgress(xid) || may_be_unannounced(xid) ? "commit" : NULL;
 }
 
 static bool

@@ -121,7 +121,7 @@ wait_once(CesDelivery *delivery, CesGroup *group)
 bool
 ces_budget_admit(CesDelivery *delivery, CesGroup *group)
 {
-	while (ces_group_is_flowing(group))
+	while (ces_group_can_send(group))
 	{
 		if ((likely(group->sender != NULL) || ces_pool_join(group, true)) &&
 			likely(has_room(group)))
@@ -153,7 +153,7 @@ bool
 ces_budget_change_sender(CesDelivery *delivery, CesGroup *group)
 {
 	while (ces_group_has_records(group))
-		if (!ces_group_is_flowing(group) || !wait_once(delivery, group))
+		if (!ces_group_can_send(group) || !wait_once(delivery, group))
 			return false;
 	ces_round_make(delivery);
 	return true;
@@ -176,7 +176,7 @@ ces_budget_await_partition_count(CesDelivery *delivery, CesGroup *group, CesTopi
 			ces_round_make(delivery);
 		}
 		ces_round_request(delivery);
-		if (!ces_group_is_flowing(group) || !wait_once(delivery, group))
+		if (!ces_group_can_send(group) || !wait_once(delivery, group))
 			break;
 	}
 	return false;

@@ -16,6 +16,9 @@
  *			OPEN --back_off--> BACKING_OFF --begin_probing--> PROBING --reopen--> OPEN
  *
  * A failure leads to BACKING_OFF from any of the three.
+ *
+ * Apart from both, an exact snapshot can halt a group.  It then takes the snapshot's records, and
+ * misses the log's events.
  */
 #include "postgres.h"
 
@@ -31,6 +34,7 @@ typedef struct Group
 {
 	CesGroup base;
 	CesGroupState state;
+	bool is_halted;
 	CesLedger ledger;
 	Size *shared_memory; /* the total of all the groups on its sender; NULL without one */
 
@@ -198,6 +202,20 @@ ces_group_note_rewind(CesGroup *group, XLogRecPtr reader_lsn, XLogRecPtr slot_ls
 																		 : CES_GROUP_BEHIND;
 }
 
+/* The group takes no more events of the log, and stays with this worker. */
+void
+ces_group_halt(CesGroup *group)
+{
+	Assert(is_ours(whole(group)));
+	whole(group)->is_halted = true;
+}
+
+void
+ces_group_end_halt(CesGroup *group)
+{
+	whole(group)->is_halted = false;
+}
+
 /* Closes the group.  After "until" it may probe its destination again. */
 void
 ces_group_back_off(CesGroup *group, TimestampTz until)
@@ -266,7 +284,22 @@ ces_group_is_open(const CesGroup *group)
 bool
 ces_group_is_flowing(const CesGroup *group)
 {
-	return whole(group)->state == CES_GROUP_CAUGHT_UP && is_open(whole(group));
+	return ces_group_can_send(group) && !whole(group)->is_halted;
+}
+
+/* Whether it takes a record, be that of the log or of the snapshot that has halted it. */
+bool
+ces_group_can_send(const CesGroup *group)
+{
+	const Group *self = whole(group);
+
+	return (self->state == CES_GROUP_CAUGHT_UP || self->is_halted) && is_open(self);
+}
+
+bool
+ces_group_is_halted(const CesGroup *group)
+{
+	return whole(group)->is_halted;
 }
 
 /* Whether it waits only for the log to be read again from its position. */
@@ -275,7 +308,8 @@ ces_group_wants_replay(const CesGroup *group)
 {
 	const Group *self = whole(group);
 
-	return self->state == CES_GROUP_BEHIND && is_open(self) && ces_ledger_is_empty(&self->ledger);
+	return self->state == CES_GROUP_BEHIND && is_open(self) && !self->is_halted &&
+		   ces_ledger_is_empty(&self->ledger);
 }
 
 bool
@@ -331,7 +365,7 @@ ces_group_note_movement(CesGroup *group, bool reader_is_idle, TimestampTz now)
 	bool has_nothing_to_send = self->state == CES_GROUP_CAUGHT_UP && reader_is_idle &&
 							   (oldest == NULL || oldest->receipt.is_snapshot);
 
-	if (has_nothing_to_send || group->config->paused ||
+	if (has_nothing_to_send || group->config->paused || self->is_halted ||
 		ces_position_precedes(self->progress.acknowledged, ces_group_acknowledged(group)))
 		self->progress.moved_at = now;
 }
@@ -393,7 +427,7 @@ ces_group_takes_event(CesGroup *group, const CesTransaction *transaction, int64 
 	if (self->state != CES_GROUP_CAUGHT_UP ||
 		!ces_position_precedes(self->ledger.sent, (CesPosition){transaction->commit_lsn, sequence}))
 		return false;
-	if (likely(is_open(self)))
+	if (likely(is_open(self) && !self->is_halted))
 		return true;
 	ces_group_miss_event(group, transaction);
 	return false;
@@ -415,7 +449,7 @@ ces_group_issue_ticket(CesGroup *group, const CesRecord *record)
 	Size before = self->ledger.memory;
 	CesTicket *ticket;
 
-	Assert(ces_group_is_flowing(group));
+	Assert(ces_group_can_send(group));
 	ticket = ces_ledger_add(&self->ledger, record);
 	ticket->group = group;
 	*self->shared_memory += self->ledger.memory - before;

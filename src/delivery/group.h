@@ -76,6 +76,8 @@ extern void ces_group_miss_event(CesGroup *group, const CesTransaction *transact
 extern void ces_group_lose_records(CesGroup *group);
 extern void ces_group_meet_reader(CesGroup *group, XLogRecPtr reader_lsn);
 extern void ces_group_note_rewind(CesGroup *group, XLogRecPtr reader_lsn, XLogRecPtr slot_lsn);
+extern void ces_group_halt(CesGroup *group);
+extern void ces_group_end_halt(CesGroup *group);
 
 /* Changes of its access to the destination. */
 extern void ces_group_back_off(CesGroup *group, TimestampTz until);
@@ -89,6 +91,8 @@ extern CesAccess ces_group_access(const CesGroup *group);
 extern bool ces_group_is_ours(const CesGroup *group);
 extern bool ces_group_is_open(const CesGroup *group);
 extern bool ces_group_is_flowing(const CesGroup *group);
+extern bool ces_group_can_send(const CesGroup *group);
+extern bool ces_group_is_halted(const CesGroup *group);
 extern bool ces_group_wants_replay(const CesGroup *group);
 extern bool ces_group_skips_compression(const CesGroup *group);
 extern CesGroupHealth *ces_group_health(CesGroup *group);

@@ -94,11 +94,14 @@ ces_roster_is_overdue(CesDelivery *delivery, TimestampTz now)
 	return TimestampDifferenceExceeds(delivery->outdated_since, now, RELOAD_PATIENCE_MS);
 }
 
-/* What commits after a group was paused or moved must not go where it used to. */
+/*
+ * What commits after a group was paused or moved must not go where it used to.  Even a commit from
+ * before the last reload may be one that this reload could not see yet.
+ */
 bool
 ces_roster_is_too_old_for(void *delivery, XLogRecPtr commit_lsn)
 {
-	return commit_lsn >= ((CesDelivery *) delivery)->reload_lsn && ces_roster_is_outdated(delivery);
+	return ces_roster_is_outdated(delivery);
 }
 
 static void

@@ -272,6 +272,10 @@ on_row(CesSink *sink, void *prepared, const CesRow *row)
 	{
 		CesRoute *route = lfirst(cell);
 
+		if (unlikely(route->channel->screen != NULL) &&
+			!route->channel->screen(route->channel, &encoder->stamp.transaction,
+									route->member->relid, row->lsn))
+			continue;
 		if (!begin_row(encoder, route->channel, route->member->relid))
 			continue;
 		open_route(encoder, route, row->leaf, row->lsn);

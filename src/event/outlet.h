@@ -15,6 +15,10 @@ struct CesChannel
 	/* The most that a record's key and value may take together; the outlet may change it. */
 	Size max_record_bytes;
 
+	/* Sees each row first.  One that it refuses is no event, and is not counted.  Mostly NULL. */
+	bool (*screen)(CesChannel *channel, const CesTransaction *transaction, Oid relid,
+				   XLogRecPtr lsn);
+
 	/* The rest is the encoder's, and set up by ces_channel_init(). */
 	CesIdBase id_base;
 	int64 rows;				/* rows and control records so far in this transaction */

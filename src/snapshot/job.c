@@ -10,11 +10,10 @@
 #include "compat.h"
 #include "executor/spi.h"
 #include "storage/lmgr.h"
-#include "storage/proc.h"
+#include "utils/array.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/pg_lsn.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "catalog/config.h"
@@ -64,25 +63,77 @@ drop_oldest_chunk(CesSnapshotJob *job)
 }
 
 static void
-drop_view(CesSnapshotJob *job)
+detach_halt(CesSnapshotJob *job)
 {
-	if (job->view)
-		pfree(job->view);
-	list_free(job->view_files);
-	job->view = NULL;
-	job->view_files = NIL;
-	job->view_xmin = InvalidTransactionId;
+	if (job->halt != NULL)
+		job->halt->job_count--;
+	list_free(job->files);
+	job->halt = NULL;
+	job->files = NIL;
+	job->is_leaving = false;
+}
+
+static void
+attach_halt(CesSnapshotJob *job, CesHalt *halt, const List *files)
+{
+	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+
+	Assert(job->halt == NULL);
+	job->is_exact = true;
+	job->halt = halt;
+	job->files = list_copy(files);
+	halt->job_count++;
+	MemoryContextSwitchTo(previous);
+}
+
+static void
+start_over(CesSnapshotJob *job)
+{
+	while (job->chunks != NIL)
+		drop_oldest_chunk(job);
+	set_cursor(&job->read, &(CesCursor){0});
+	set_cursor(&job->acknowledged, &job->read);
 }
 
 void
 ces_job_free(CesSnapshotJob *job)
 {
-	while (job->chunks != NIL)
-		drop_oldest_chunk(job);
-	set_cursor(&job->read, &(CesCursor){0});
-	set_cursor(&job->acknowledged, &(CesCursor){0});
-	drop_view(job);
+	start_over(job);
+	detach_halt(job);
+	if (job->memory != NULL)
+		MemoryContextDelete(job->memory);
 	pfree(job);
+}
+
+static void
+load_filter(CesSnapshotJob *job, CesConfigScan *request)
+{
+	MemoryContext previous;
+
+	job->memory =
+		AllocSetContextCreate(TopMemoryContext, "ces snapshot filter", ALLOCSET_SMALL_SIZES);
+	previous = MemoryContextSwitchTo(job->memory);
+	job->filter = palloc0(sizeof(CesMember));
+	job->filter->relid = job->relid;
+	job->filter->row_filter = ces_config_text(request, "row_filter");
+	job->filter->filter_columns = ces_config_texts(request, "filter_columns");
+	job->filter->filter_numbers = ces_config_smallints(request, "filter_numbers");
+	MemoryContextSwitchTo(previous);
+}
+
+static void
+load_halt(CesSnapshotJob *job, CesConfigScan *request)
+{
+	ArrayIterator oids =
+		array_create_iterator(DatumGetArrayTypeP(ces_config_value(request, "files")), 0, NULL);
+	List *files = NIL;
+	Datum oid;
+	bool isnull;
+
+	while (array_iterate(oids, &oid, &isnull))
+		files = lappend_oid(files, DatumGetObjectId(oid));
+	attach_halt(job, ces_halt_restore(job->group, request), files);
+	job->definition = DatumGetInt64(ces_config_value(request, "definition"));
 }
 
 static CesSnapshotJob *
@@ -92,14 +143,21 @@ create_job(CesConfigScan *request, CesGroup *group)
 	Datum after = ces_config_value(request, "after");
 	CesCursor cursor = {.leaf = DatumGetObjectId(ces_config_value(request, "leaf")),
 						.after = after ? DatumGetByteaP(after) : NULL,
-						.rows = DatumGetInt64(ces_config_value(request, "rows_done"))};
+						.rows = DatumGetInt64(ces_config_value(request, "rows_done")),
+						.start_lsn = DatumGetLSN(ces_config_value(request, "start_lsn"))};
 
 	job->id = *DatumGetUUIDP(ces_config_value(request, "snapshot_id"));
 	job->group = group;
 	job->relid = DatumGetObjectId(ces_config_value(request, "relid"));
 	job->requested_lsn = DatumGetLSN(ces_config_value(request, "requested_lsn"));
 	job->requested_at = DatumGetTimestampTz(ces_config_value(request, "requested_at"));
+	job->is_exact = DatumGetBool(ces_config_value(request, "exact"));
+	job->is_awaited = DatumGetBool(ces_config_value(request, "is_awaited"));
 	job->moved_at = GetCurrentTimestamp();
+	if (ces_config_value(request, "row_filter"))
+		load_filter(job, request);
+	if (ces_config_value(request, "view"))
+		load_halt(job, request);
 	if (ces_config_value(request, "caused_by"))
 		job->retry_at = TimestampTzPlusMilliseconds(job->moved_at, DDL_QUIET_MS);
 	set_cursor(&job->read, &cursor);
@@ -134,7 +192,7 @@ ces_jobs_reload(List *jobs, CesDelivery *delivery)
 	HASH_SEQ_STATUS leftovers;
 	JobEntry *entry;
 
-	ces_sql("SELECT * FROM ces_internal.unfinished_snapshots", 0, NULL, NULL);
+	ces_sql("SELECT * FROM ces_internal.snapshot_jobs", 0, NULL, NULL);
 	for (uint64 i = 0; i < SPI_processed; i++)
 	{
 		CesConfigScan request = {.descriptor = SPI_tuptable->tupdesc, .row = SPI_tuptable->vals[i]};
@@ -148,6 +206,8 @@ ces_jobs_reload(List *jobs, CesDelivery *delivery)
 		entry = hash_search(former, DatumGetUUIDP(ces_config_value(&request, "snapshot_id")),
 							HASH_REMOVE, NULL);
 		job = entry ? entry->job : create_job(&request, group);
+		job->has_markers = DatumGetBool(ces_config_value(&request, "has_markers"));
+		job->is_whole = DatumGetBool(ces_config_value(&request, "is_whole"));
 		previous = MemoryContextSwitchTo(TopMemoryContext);
 		current = lappend(current, job);
 		MemoryContextSwitchTo(previous);
@@ -157,116 +217,43 @@ ces_jobs_reload(List *jobs, CesDelivery *delivery)
 	while ((entry = hash_seq_search(&leftovers)) != NULL)
 		ces_job_free(entry->job);
 	list_free(jobs);
-	ces_jobs_hold_views(current);
 	return current;
 }
 
-static void
-hold_xmin(TransactionId xmin)
-{
-	if (MyReplicationSlot->effective_xmin == xmin)
-		return;
-	SpinLockAcquire(&MyReplicationSlot->mutex);
-	MyReplicationSlot->effective_xmin = xmin;
-	SpinLockRelease(&MyReplicationSlot->mutex);
-	ReplicationSlotsComputeRequiredXmin(false);
-}
-
-TransactionId
-ces_older_xid(TransactionId a, TransactionId b)
-{
-	return !TransactionIdIsValid(a) || (TransactionIdIsValid(b) && TransactionIdPrecedes(b, a)) ? b
-																								: a;
-}
-
-/*
- * We cannot keep a transaction open while we decode, so the slot keeps vacuum off the rows that
- * the views need.  That is in memory only, and ends when we release the slot.
- */
+/* The job starts from the beginning, at this halt.  "files" are its table's. */
 void
-ces_jobs_hold_views(const List *jobs)
+ces_job_join_halt(CesSnapshotJob *job, CesHalt *halt, const List *files)
 {
-	TransactionId xmin = InvalidTransactionId;
-	ListCell *cell;
-
-	foreach(cell, jobs)
-		xmin = ces_older_xid(xmin, ((CesSnapshotJob *) lfirst(cell))->view_xmin);
-	hold_xmin(xmin);
+	Assert(halt->stage == CES_HALT_APPROACHING);
+	start_over(job);
+	attach_halt(job, halt, files);
+	job->moved_at = GetCurrentTimestamp();
 }
 
-static void
-start_over_with_view(CesSnapshotJob *job, Snapshot view)
+/* Lets the group and vacuum go on, as far as this job is concerned.  It starts over later. */
+void
+ces_job_leave_halt(CesSnapshotJob *job)
 {
-	List *files = ces_snapshot_files(job->relid);
-	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
-
-	job->view = palloc(EstimateSnapshotSpace(view));
-	SerializeSnapshot(view, job->view);
-	job->view_xmin = view->xmin;
-	job->view_time = GetCurrentTimestamp();
-	job->view_files = list_copy(files);
-	MemoryContextSwitchTo(previous);
-	hold_xmin(ces_older_xid(MyReplicationSlot->effective_xmin, view->xmin));
-
-	while (job->chunks != NIL)
-		drop_oldest_chunk(job);
-	set_cursor(&job->read, &(CesCursor){0});
-	set_cursor(&job->acknowledged, &job->read);
-}
-
-/*
- * The snapshot to read the next chunk with, registered.  The table must be locked by now, or a
- * rewrite could commit after it.  Without a key, a row that moved could be missed or met twice, so
- * all chunks share one snapshot; if we do not have it, the job starts over.
- */
-Snapshot
-ces_job_view(CesSnapshotJob *job)
-{
-	Snapshot view;
-
-	if (job->view != NULL)
-	{
-		/* Visibility checks take everything before TransactionXmin for settled. */
-		view = RegisterSnapshot(RestoreSnapshot(job->view));
-		MyProc->xmin = TransactionXmin = ces_older_xid(TransactionXmin, view->xmin);
-		return view;
-	}
-
-	view = RegisterSnapshot(GetTransactionSnapshot());
-	if (!ces_snapshot_has_key(job->relid))
-		start_over_with_view(job, view);
-	return view;
+	start_over(job);
+	ces_job_fail(job);
+	if (job->halt->stage == CES_HALT_RECORDED)
+		job->is_leaving = job->has_news = true;
+	else
+		detach_halt(job);
 }
 
 /* The rows up to the cursor have been sent, as the records of this span. */
 void
 ces_job_advance(CesSnapshotJob *job, const CesCursor *cursor, CesSpan span)
 {
-	MemoryContext previous;
-	SentChunk *chunk;
-
-	if (ces_snapshot_was_rewritten(job->view_files))
-	{
-		drop_view(job);
-		return;
-	}
-
-	previous = MemoryContextSwitchTo(TopMemoryContext);
-	chunk = palloc0(sizeof(SentChunk));
+	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
+	SentChunk *chunk = palloc0(sizeof(SentChunk));
 
 	chunk->span = span;
 	set_cursor(&chunk->end, cursor);
 	set_cursor(&job->read, &chunk->end);
 	job->chunks = lappend(job->chunks, chunk);
 	MemoryContextSwitchTo(previous);
-}
-
-/* Lets vacuum have the old rows.  The job starts over when it next gets a turn. */
-void
-ces_job_give_up_view(CesSnapshotJob *job)
-{
-	ces_job_fail(job);
-	drop_view(job);
 }
 
 /* Goes back to what has been acknowledged. */
@@ -286,6 +273,7 @@ static bool
 is_same_place(const CesCursor *a, const CesCursor *b)
 {
 	return a->rows == b->rows && a->leaf == b->leaf && a->is_done == b->is_done &&
+		   a->start_lsn == b->start_lsn &&
 		   (a->after && b->after
 				? datumIsEqual(PointerGetDatum(a->after), PointerGetDatum(b->after), false, -1)
 				: a->after == b->after);
@@ -320,23 +308,51 @@ ces_job_settle(CesSnapshotJob *job)
 	return has_moved;
 }
 
-/* Returns false if that would mean waiting for a lock. */
+/* Takes the locks for recording jobs and halts.  Returns false if that would mean waiting. */
 bool
+ces_jobs_lock_records(void)
+{
+	return ConditionalLockRelationOid(ces_config_table("snapshot_cursor"), RowExclusiveLock) &&
+		   ConditionalLockRelationOid(ces_config_table("snapshot_halt"), RowExclusiveLock) &&
+		   ConditionalLockRelationOid(ces_config_table("snapshot_request"), AccessShareLock);
+}
+
+static Datum
+make_oid_array(const List *oids)
+{
+	ArrayBuildState *array = initArrayResult(OIDOID, CurrentMemoryContext, false);
+	ListCell *cell;
+
+	foreach(cell, oids)
+		accumArrayResult(array, ObjectIdGetDatum(lfirst_oid(cell)), false, OIDOID, NULL);
+	return makeArrayResult(array, CurrentMemoryContext);
+}
+
+/* If the job has a halt, that must have been recorded. */
+void
 ces_job_record(CesSnapshotJob *job)
 {
 	const CesCursor *cursor = &job->acknowledged;
 	bytea at_start;
 
-	if (!ConditionalLockRelationOid(ces_config_table("snapshot_cursor"), RowExclusiveLock))
-		return false;
+	if (job->is_leaving)
+		detach_halt(job);
+	Assert(job->halt == NULL || job->halt->stage == CES_HALT_RECORDED);
 
+	/* With a halt on record, the next worker cannot know that nothing has been sent. */
 	SET_VARSIZE(&at_start, VARHDRSZ);
-	ces_sql("SELECT ces_internal.record_snapshot($1, $2, $3, $4, $5, $6, $7)", 7,
-			(Oid[]){UUIDOID, OIDOID, UUIDOID, OIDOID, BYTEAOID, INT8OID, BOOLOID},
-			(Datum[]){UUIDPGetDatum(&job->group->id), ObjectIdGetDatum(job->relid),
-					  UUIDPGetDatum(&job->id), ObjectIdGetDatum(cursor->leaf),
-					  PointerGetDatum(cursor->after ? cursor->after : &at_start),
-					  Int64GetDatum(cursor->rows), BoolGetDatum(cursor->is_done)});
+	ces_sql(
+		"SELECT ces_internal.record_snapshot($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+		12,
+		(Oid[]){UUIDOID, OIDOID, UUIDOID, OIDOID, BYTEAOID, INT8OID, BOOLOID, BOOLOID, LSNOID,
+				LSNOID, INT8OID, OIDARRAYOID},
+		(Datum[]){UUIDPGetDatum(&job->group->id), ObjectIdGetDatum(job->relid),
+				  UUIDPGetDatum(&job->id), ObjectIdGetDatum(cursor->leaf),
+				  PointerGetDatum(cursor->after ? cursor->after : &at_start),
+				  Int64GetDatum(cursor->rows), BoolGetDatum(cursor->is_done),
+				  BoolGetDatum(job->is_awaited && job->halt == NULL),
+				  LSNGetDatum(cursor->start_lsn),
+				  LSNGetDatum(job->halt ? job->halt->lsn : InvalidXLogRecPtr),
+				  Int64GetDatum(job->definition), make_oid_array(job->files)});
 	job->has_news = false;
-	return true;
 }

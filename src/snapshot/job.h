@@ -5,43 +5,53 @@
 #ifndef CES_SNAPSHOT_JOB_H
 #define CES_SNAPSHOT_JOB_H
 
-#include "delivery/delivery.h"
+#include "snapshot/halt.h"
 #include "snapshot/scan.h"
 
 typedef struct CesSnapshotJob
 {
+	MemoryContext memory; /* has the filter; NULL without one */
 	pg_uuid_t id;
 	CesGroup *group;
 	Oid relid;
 	XLogRecPtr requested_lsn;
 	TimestampTz requested_at;
+	bool is_exact;
+	bool has_markers;  /* events mark its start and its end */
+	bool is_whole;	   /* it has no filter, and no row of it has been set aside */
+	CesMember *filter; /* with only the table and a filter; NULL for all rows */
 
 	CesCursor read;
 	CesCursor acknowledged;
-	bool has_news; /* "acknowledged" has moved since it was recorded */
+	bool has_news; /* there is something to record */
 	TimestampTz retry_at;
-	TimestampTz moved_at;	 /* when "acknowledged" last moved, or the job was made */
-	TransactionId view_xmin; /* it holds vacuum back at this; or invalid */
-	TimestampTz view_time;	 /* when it began to */
-	bool is_held_up;		 /* its last step got nowhere */
+	TimestampTz moved_at; /* when "acknowledged" last moved, or the job was made or halted */
+	bool is_held_up;	  /* its last step got nowhere */
+
+	/* See basis.c.  The reader must pass definition_lsn, which is invalid until we have looked. */
+	uint64 definition;
+	XLogRecPtr definition_lsn;
+
+	/* For an exact job. */
+	CesHalt *halt;	 /* NULL while it waits for one */
+	List *files;	 /* the table's at the halt */
+	bool is_leaving; /* it has given the halt up, and that is yet to be recorded */
+	bool is_awaited; /* neither a row nor a change of the table has ever been sent */
 
 	/* Private to job.c. */
 	List *chunks; /* on their way, oldest first */
 	int failures;
-	char *view;		  /* for a table without a key: the one snapshot of the whole job, serialized */
-	List *view_files; /* see ces_snapshot_files() */
 } CesSnapshotJob;
 
 extern List *ces_jobs_reload(List *jobs, CesDelivery *delivery);
-extern TransactionId ces_older_xid(TransactionId a, TransactionId b);
-extern void ces_jobs_hold_views(const List *jobs);
 
-extern Snapshot ces_job_view(CesSnapshotJob *job);
+extern void ces_job_join_halt(CesSnapshotJob *job, CesHalt *halt, const List *files);
+extern void ces_job_leave_halt(CesSnapshotJob *job);
 extern void ces_job_advance(CesSnapshotJob *job, const CesCursor *cursor, CesSpan span);
-extern void ces_job_give_up_view(CesSnapshotJob *job);
 extern void ces_job_fail(CesSnapshotJob *job);
 extern bool ces_job_settle(CesSnapshotJob *job);
-extern bool ces_job_record(CesSnapshotJob *job);
+extern bool ces_jobs_lock_records(void);
+extern void ces_job_record(CesSnapshotJob *job);
 extern void ces_job_free(CesSnapshotJob *job);
 
 #endif

@@ -24,6 +24,8 @@
 
 #include "decode/lineage.h"
 #include "decode/table.h"
+#include "event/filter.h"
+#include "snapshot/basis.h"
 #include "snapshot/scan.h"
 
 /* How many blocks may be read without a look at the clock, if they have no rows. */
@@ -38,6 +40,7 @@ typedef struct LeafScan
 	CesCursor *cursor;
 	Relation leaf;
 	void *prepared;
+	CesFilter *filter;
 	MemoryContext scratch;
 	CesImage image;
 } LeafScan;
@@ -83,7 +86,10 @@ send_tuple(LeafScan *scan, HeapTuple tuple)
 	scan->chunk->row = identify_row(scan->leaf, tuple);
 	scan->chunk->rows_done = ++scan->cursor->rows;
 	heap_deform_tuple(tuple, RelationGetDescr(scan->leaf), scan->image.values, scan->image.nulls);
-	scan->chunk->sink->row(scan->chunk->sink, scan->prepared, &row);
+	if (scan->chunk->take_row(scan->chunk) &&
+		(scan->filter == NULL || ces_filter_passes(scan->filter, &scan->image)))
+		scan->chunk->sink->row(scan->chunk->sink, scan->prepared, &row);
+	ces_work->in_row = false;
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(scan->scratch);
 	CHECK_FOR_INTERRUPTS();
@@ -259,6 +265,7 @@ read_blocks(LeafScan *scan, TupleTableSlot *slot, ItemPointer last)
 	if (!has_room)
 		return false;
 	ItemPointerSet(last, block + BLOCKS_PER_STEP, InvalidOffsetNumber);
+	scan->chunk->blocks_read += BLOCKS_PER_STEP;
 	return !scan->chunk->is_full(scan->chunk);
 }
 
@@ -330,7 +337,7 @@ static bool
 read_leaf(CesChunk *chunk, Oid root, CesCursor *cursor)
 {
 	Relation leaf = table_open(cursor->leaf, NoLock);
-	Oid index = ces_snapshot_has_key(root) ? ces_key_index(leaf) : InvalidOid;
+	Oid index = chunk->is_exact ? InvalidOid : ces_key_index(leaf);
 	int count = RelationGetNumberOfAttributes(leaf);
 
 	LeafScan scan = {.chunk = chunk, .cursor = cursor, .leaf = leaf};
@@ -340,6 +347,8 @@ read_leaf(CesChunk *chunk, Oid root, CesCursor *cursor)
 	scan.scratch = AllocSetContextCreate(CurrentMemoryContext, "ces row", ALLOCSET_DEFAULT_SIZES);
 	scan.image = (CesImage){.values = palloc(count * sizeof(Datum)), .nulls = palloc(count)};
 	scan.prepared = prepare_leaf(chunk, root, leaf);
+	if (chunk->filter != NULL)
+		scan.filter = ces_filter_create(list_make1((void *) chunk->filter), leaf);
 
 	if (scan.prepared == NULL)
 		is_done = true;
@@ -393,81 +402,40 @@ ces_snapshot_has_key(Oid relid)
 	return has_key;
 }
 
-/* The table and all below it, in the order of their OIDs. */
-static List *
-family_of(Oid relid)
-{
-	List *family = SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid))
-					   ? find_all_inheritors(relid, NoLock, NULL)
-					   : NIL;
-
-	list_sort(family, list_oid_cmp);
-	return family;
-}
-
-static Oid
-file_of(Oid relid)
-{
-	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
-	Oid file;
-
-	if (!HeapTupleIsValid(row))
-		return InvalidOid;
-	file = ((Form_pg_class) GETSTRUCT(row))->relfilenode;
-	ReleaseSysCache(row);
-	return file;
-}
-
-/* Where the table's rows are stored: a partition's OID, its file, the next partition... */
-List *
-ces_snapshot_files(Oid relid)
-{
-	List *files = NIL;
-	ListCell *cell;
-
-	foreach(cell, family_of(relid))
-		files = lappend_oid(lappend_oid(files, lfirst_oid(cell)), file_of(lfirst_oid(cell)));
-	return files;
-}
-
-/* A rewrite moves rows to other blocks, and may hide them all from an older snapshot. */
-bool
-ces_snapshot_was_rewritten(const List *files)
-{
-	for (int i = 0; i < list_length(files); i += 2)
-	{
-		Oid file = file_of(list_nth_oid(files, i));
-
-		if (OidIsValid(file) && file != list_nth_oid(files, i + 1))
-			return true;
-	}
-	return false;
-}
-
 /*
  * Sends rows of a locked table from the cursor on, as one transaction of inserts, and moves the
- * cursor.  Returns false if a lock was in the way.
+ * cursor.  Returns false if a lock was in the way, or the file of an exact chunk has just gone.
  */
 bool
 ces_snapshot_read(CesChunk *chunk, Oid relid, CesCursor *cursor)
 {
-	List *family = family_of(relid);
+	const List *files = chunk->is_exact ? chunk->files : ces_snapshot_files(relid);
+	bool has_ended_leaf = false;
 	int next = 0;
 
 	chunk->sink->begin(chunk->sink, &chunk->transaction);
-	for (; next < list_length(family); next++)
+	for (; next < list_length(files); next += 2)
 	{
-		Oid member = list_nth_oid(family, next);
+		Oid leaf = list_nth_oid(files, next);
 
-		if (member < cursor->leaf || get_rel_relkind(member) != RELKIND_RELATION)
+		if (leaf < cursor->leaf)
 			continue;
-		if (member != cursor->leaf)
-			*cursor = (CesCursor){.leaf = member, .rows = cursor->rows};
-		if (chunk->is_full(chunk) || !ces_snapshot_lock(member) || !read_leaf(chunk, relid, cursor))
+		if (leaf != cursor->leaf)
+			*cursor =
+				(CesCursor){.leaf = leaf, .rows = cursor->rows, .start_lsn = cursor->start_lsn};
+
+		/* A leaf's length may change, so the end of a chunk in the next must not depend on it. */
+		if (has_ended_leaf || chunk->is_full(chunk) || !ces_snapshot_lock(leaf) ||
+			(chunk->is_exact && ces_snapshot_file(leaf) != list_nth_oid(files, next + 1)) ||
+			!read_leaf(chunk, relid, cursor))
 			break;
+		has_ended_leaf = chunk->is_exact;
 	}
 	chunk->sink->commit(chunk->sink, &chunk->transaction);
 
-	cursor->is_done = next == list_length(family);
-	return cursor->is_done || chunk->is_full(chunk);
+	if (next < list_length(files))
+		return has_ended_leaf || chunk->is_full(chunk);
+	cursor->leaf = CES_ALL_LEAVES_READ;
+	cursor->after = NULL;
+	return true;
 }

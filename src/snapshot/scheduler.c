@@ -2,144 +2,60 @@
  * scheduler.c
  *		Sends the snapshots that have been asked for, between the transactions of the log.
  *
- * A chunk shows the table as it is now, which is no earlier than where the reader stands.  Every
- * change that the chunk lacks therefore follows it in the stream, and a replay by key converges.
- * A chunk that is lost is simply read again, under a new id.
+ * A converging job's chunk shows the table as it is now, which is no earlier than where the reader
+ * stands.  Every change that the chunk lacks therefore follows it in the stream, and a replay by
+ *key converges.  An exact job's chunks all show it as of a halt; see halt.c.
  */
 #include "postgres.h"
 
 #include "access/xlog.h"
 #include "miscadmin.h"
-#include "utils/fmgroids.h"
+#include "storage/lmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "delivery/aside.h"
-#include "delivery/budget.h"
 #include "delivery/health.h"
 #include "delivery/obstacle.h"
-#include "delivery/outlet.h"
-#include "event/encoder.h"
-#include "snapshot/job.h"
+#include "snapshot/basis.h"
 #include "snapshot/scheduler.h"
+#include "snapshot/sender.h"
 #include "snapshot/standstill.h"
 
-/* Live changes wait for at most about this long, and behind at most this much. */
+/* Live changes wait for at most about this long. */
 #define TURN_MS 50
-#define MAX_QUEUED_BYTES (12 * 1024 * 1024)
 
 /* Each turn costs a transaction, so one is not begun for just a few rows. */
 #define MAX_QUEUED_TO_START (10 * 1024 * 1024)
 
-#define ROWS_PER_CLOCK_CHECK 64
+/* All of a halt's jobs are looked at in one turn, and recorded in one transaction. */
+#define MAX_JOBS_PER_HALT 1000
+
 #define STANDBY_WAIT_MS 50
 #define RETRY_MS 200
 
 struct CesSnapshotScheduler
 {
-	CesOutlet outlet;
 	CesDelivery *delivery;
-	CesSink *sink;
+	CesChunkSender *sender;
 	List *jobs; /* of CesSnapshotJob: those not yet recorded as finished */
 
 	/* The reader must have come this far, or older changes could overwrite newer columns. */
 	XLogRecPtr not_before;
+	XLogRecPtr secured_lsn; /* becomes not_before at the end of the turn */
 
-	TimestampTz moved_at; /* when any job last got further, or there was none */
-
-	/* The chunk being read. */
-	CesChunk chunk;
-	CesSnapshotJob *job;
-	CesChannel channel;
-	TimestampTz turn_end;
-	int rows_until_clock_check;
-	bool is_out_of_time;
-	bool was_refused;
+	TimestampTz moved_at;	 /* when any job last got further, or there was none */
+	TimestampTz next_record; /* a record that was locked out is not urgent before this */
 };
-
-static CesChannel *
-find_channel(CesOutlet *outlet, const CesGroupConfig *config)
-{
-	CesSnapshotScheduler *scheduler = (CesSnapshotScheduler *) outlet;
-
-	return memcmp(&config->id, &scheduler->job->group->id, UUID_LEN) == 0 ? &scheduler->channel
-																		  : NULL;
-}
-
-static inline CesSnapshotScheduler *
-scheduler_of(CesChannel *channel)
-{
-	return (CesSnapshotScheduler *) ((char *) channel - offsetof(CesSnapshotScheduler, channel));
-}
-
-static void *
-find_topic(CesChannel *channel, const CesTable *table)
-{
-	CesSnapshotScheduler *scheduler = scheduler_of(channel);
-
-	return scheduler->delivery->outlet.target(&scheduler->job->group->channel, table);
-}
-
-static CesRowVerdict
-begin_row(CesChannel *channel, const CesTransaction *transaction, Oid relid)
-{
-	CesSnapshotScheduler *scheduler = scheduler_of(channel);
-	const CesChunk *chunk = &scheduler->chunk;
-	const CesSnapshotJob *job = scheduler->job;
-
-	if (unlikely(job->group->set_aside != NIL) &&
-		ces_aside_skips_row(job->group, job->relid, chunk->row, true))
-		return CES_ROW_SKIPPED;
-	ces_group_note_work(job->group, job->relid, chunk->row, chunk->rows_done);
-	ces_work->in_row = true;
-	return CES_ROW_TAKEN;
-}
-
-static void
-send_record(CesOutlet *outlet, CesChannel *channel, const CesRecord *record)
-{
-	CesSnapshotScheduler *scheduler = (CesSnapshotScheduler *) outlet;
-
-	if (!scheduler->was_refused)
-		scheduler->was_refused =
-			!ces_delivery_send(scheduler->delivery, scheduler->job->group, record);
-}
-
-static bool
-is_full(CesChunk *chunk)
-{
-	CesSnapshotScheduler *scheduler =
-		(CesSnapshotScheduler *) ((char *) chunk - offsetof(CesSnapshotScheduler, chunk));
-
-	/* A few large rows can use up the budget, so that is looked at after each. */
-	if (--scheduler->rows_until_clock_check <= 0 ||
-		ces_group_memory(scheduler->job->group) > MAX_QUEUED_BYTES)
-	{
-		ces_work->is_suspended = true;
-		scheduler->rows_until_clock_check = ROWS_PER_CLOCK_CHECK;
-		scheduler->is_out_of_time |=
-			GetCurrentTimestamp() >= scheduler->turn_end ||
-			!ces_budget_await_less(scheduler->delivery, scheduler->job->group, MAX_QUEUED_BYTES,
-								   scheduler->turn_end);
-		ces_work->is_suspended = false;
-	}
-	return scheduler->is_out_of_time || scheduler->was_refused;
-}
 
 CesSnapshotScheduler *
 ces_snapshots_create(CesDelivery *delivery)
 {
-	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
-	CesSnapshotScheduler *scheduler = palloc0(sizeof(CesSnapshotScheduler));
+	CesSnapshotScheduler *scheduler =
+		MemoryContextAllocZero(TopMemoryContext, sizeof(CesSnapshotScheduler));
 
-	scheduler->outlet = (CesOutlet){.channel = find_channel,
-									.target = find_topic,
-									.begin_row = begin_row,
-									.send = send_record};
 	scheduler->delivery = delivery;
-	scheduler->sink = ces_encoder_create(&scheduler->outlet);
-	MemoryContextSwitchTo(previous);
+	scheduler->sender = ces_chunk_sender_create(delivery);
 	return scheduler;
 }
 
@@ -162,12 +78,34 @@ ces_snapshots_is_idle(const CesSnapshotScheduler *scheduler)
 	return scheduler->jobs == NIL;
 }
 
+/* Whether the job has a step to take, but for bringing its group to a halt. */
 static bool
-is_ready(const CesSnapshotJob *job, TimestampTz now)
+is_ready(const CesSnapshotScheduler *scheduler, const CesSnapshotJob *job, TimestampTz now)
 {
-	return !job->read.is_done && now >= job->retry_at && ces_group_is_flowing(job->group) &&
-		   ces_group_memory(job->group) <= MAX_QUEUED_TO_START &&
-		   now >= ces_obstacle_snapshot_retry_time(job->group, job->relid);
+	const CesGroup *group = job->group;
+
+	if (job->read.is_done || job->is_leaving || now < job->retry_at ||
+		now < ces_obstacle_snapshot_retry_time(group, job->relid))
+		return false;
+	if (job->is_exact && job->halt == NULL)
+		return ces_group_is_flowing(group) && ces_halt_of(group) == NULL;
+
+	if (ces_group_memory(group) > MAX_QUEUED_TO_START ||
+		(job->read.leaf == CES_ALL_LEAVES_READ && job->acknowledged.leaf != CES_ALL_LEAVES_READ))
+		return false;
+	if (job->halt != NULL)
+		return job->halt->stage == CES_HALT_RECORDED && ces_group_can_send(group);
+	return ces_group_is_flowing(group) &&
+		   scheduler->delivery->reader->position >= Max(scheduler->not_before, job->definition_lsn);
+}
+
+/* A job that has ended a worker may wait long for a person, and its group must not wait with it. */
+static bool
+must_leave_halt(const CesSnapshotJob *job)
+{
+	return job->halt != NULL && !job->is_leaving && !job->acknowledged.is_done &&
+		   (ces_halt_has_failed(job->halt) ||
+			GetCurrentTimestamp() < ces_obstacle_snapshot_retry_time(job->group, job->relid));
 }
 
 /* Takes in what has become of the chunks on their way.  Call it on each turn of the loop. */
@@ -183,6 +121,8 @@ ces_snapshots_settle(CesSnapshotScheduler *scheduler)
 	{
 		CesSnapshotJob *job = lfirst(cell);
 
+		if (must_leave_halt(job))
+			ces_job_leave_halt(job);
 		if (!ces_job_settle(job))
 			continue;
 		job->moved_at = scheduler->moved_at = GetCurrentTimestamp();
@@ -192,6 +132,7 @@ ces_snapshots_settle(CesSnapshotScheduler *scheduler)
 																  : job->acknowledged.rows);
 	}
 	ces_standstill_watch(scheduler->delivery, scheduler->jobs, scheduler->moved_at);
+	ces_halts_end_unused();
 }
 
 bool
@@ -200,13 +141,18 @@ ces_snapshots_can_send(const CesSnapshotScheduler *scheduler)
 	TimestampTz now;
 	ListCell *cell;
 
-	if (scheduler->jobs == NIL || scheduler->delivery->reader->position < scheduler->not_before)
+	if (scheduler->jobs == NIL)
 		return false;
 
 	now = GetCurrentTimestamp();
 	foreach(cell, scheduler->jobs)
-		if (is_ready(lfirst(cell), now))
+	{
+		const CesSnapshotJob *job = lfirst(cell);
+
+		if (is_ready(scheduler, job, now) ||
+			(job->halt != NULL && ces_halt_is_reached(job->halt, scheduler->delivery->reader)))
 			return true;
+	}
 	return false;
 }
 
@@ -214,9 +160,9 @@ ces_snapshots_can_send(const CesSnapshotScheduler *scheduler)
 static bool
 secure_view(CesSnapshotScheduler *scheduler)
 {
-	scheduler->not_before = ces_wal_end();
-	XLogFlush(scheduler->not_before);
-	for (int waited_ms = 0; !ces_standbys_have(scheduler->not_before); waited_ms++)
+	scheduler->secured_lsn = ces_wal_end();
+	XLogFlush(scheduler->secured_lsn);
+	for (int waited_ms = 0; !ces_standbys_have(scheduler->secured_lsn); waited_ms++)
 	{
 		if (waited_ms == STANDBY_WAIT_MS)
 			return false;
@@ -225,60 +171,124 @@ secure_view(CesSnapshotScheduler *scheduler)
 	return true;
 }
 
-/* Returns false if a lock was in the way. */
-static bool
-send_chunk(CesSnapshotScheduler *scheduler, CesSnapshotJob *job, Snapshot view)
+static void
+put_off(CesSnapshotJob *job)
 {
-	CesGroupConfig stand_in = *job->group->config;
-	CesCursor cursor = job->read;
-	CesSpan span = ces_group_begin_span(job->group);
-	XLogRecPtr lsn = scheduler->delivery->reader->position - 1;
-	bool was_locked_out;
+	job->retry_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), RETRY_MS);
+	job->is_held_up = true;
+}
 
-	/* A chunk's events are numbered from 1 like a transaction's, so it needs an id of its own. */
-	stand_in.id = *DatumGetUUIDP(OidFunctionCall0(F_GEN_RANDOM_UUID));
-	ces_channel_init(&scheduler->channel, &stand_in);
-	scheduler->channel.max_record_bytes = job->group->channel.max_record_bytes;
+/*
+ * Begins a halt for those of the group's exact jobs that are ready.  We look at their tables
+ * before the halt's place is chosen.  If they look the same at a later step,
+ * that is how they were at the halt.
+ */
+static void
+begin_halt(CesSnapshotScheduler *scheduler, CesGroup *group, TimestampTz now)
+{
+	List *joining = NIL;
+	List *files = NIL;
+	CesHalt *halt;
+	ListCell *cell;
 
-	/* The LSN sorts after the commits that have been sent, and before those to come. */
-	scheduler->chunk =
-		(CesChunk){.sink = scheduler->sink,
-				   .transaction = {.epoch = ces_epoch_at(scheduler->delivery->reader->epochs, lsn),
-								   .begin_lsn = lsn,
-								   .commit_lsn = lsn,
-								   .end_lsn = lsn,
-								   .commit_time = GetCurrentTimestamp(),
-								   .snapshot_id = &stand_in.id},
-				   .group_id = &job->group->id,
-				   .view = view,
-				   .is_full = is_full};
-	scheduler->job = job;
-	scheduler->was_refused = false;
+	foreach(cell, scheduler->jobs)
+	{
+		CesSnapshotJob *job = lfirst(cell);
 
-	ces_group_note_work(job->group, job->relid, (CesRowId){0}, cursor.rows + 1);
-	ces_work->in_snapshot = true;
-	was_locked_out = !ces_snapshot_read(&scheduler->chunk, job->relid, &cursor);
-	ces_work->in_snapshot = false;
+		if (job->group != group || !job->is_exact || !is_ready(scheduler, job, now) ||
+			list_length(joining) == MAX_JOBS_PER_HALT)
+			continue;
+		if (!ces_snapshot_lock(job->relid))
+		{
+			put_off(job);
+			continue;
+		}
+		job->definition = ces_snapshot_definition(job->relid);
+		files = lappend(files, ces_snapshot_files(job->relid));
+		joining = lappend(joining, job);
+		UnlockRelationOid(job->relid, AccessShareLock);
+	}
+	if (joining == NIL)
+		return;
 
-	ces_group_end_span(job->group, &span);
-	if (scheduler->was_refused)
-		ces_job_fail(job);
-	else
-		ces_job_advance(job, &cursor, span);
-	return !was_locked_out;
+	halt = ces_halt_begin(group);
+	foreach(cell, joining)
+		ces_job_join_halt(lfirst(cell), halt, list_nth(files, foreach_current_index(cell)));
+}
+
+/* A partition that has come since the halt was begun may have rows that belong before it. */
+static void
+reach_halt(CesSnapshotScheduler *scheduler, CesHalt *halt)
+{
+	ListCell *cell;
+
+	ces_halt_stop_group(halt, scheduler->delivery->reader);
+	foreach(cell, scheduler->jobs)
+	{
+		CesSnapshotJob *job = lfirst(cell);
+
+		if (job->halt == halt && !equal(job->files, ces_snapshot_files(job->relid)))
+			ces_job_leave_halt(job);
+	}
 }
 
 /* Returns false if the job must wait a while. */
 static bool
-take_step(CesSnapshotScheduler *scheduler, CesSnapshotJob *job)
+take_exact_step(CesSnapshotScheduler *scheduler, CesSnapshotJob *job, TimestampTz turn_end)
 {
 	Snapshot view;
 	bool could_read;
 
 	if (!ces_snapshot_lock(job->relid))
+	{
+		/* With nothing sent, it costs nothing to let the group go on. */
+		if (!OidIsValid(job->read.leaf) && job->read.start_lsn == InvalidXLogRecPtr)
+			ces_job_leave_halt(job);
 		return false;
-	view = ces_job_view(job);
-	could_read = secure_view(scheduler) && send_chunk(scheduler, job, view);
+	}
+	if (job->definition != ces_snapshot_definition(job->relid) ||
+		!ces_snapshot_files_remain(job->relid, job->files, job->read.leaf))
+	{
+		ces_job_leave_halt(job);
+		return false;
+	}
+
+	view = ces_view_open(job->halt->view);
+	could_read = secure_view(scheduler) && ces_chunks_send(scheduler->sender, job, view, turn_end);
+	UnregisterSnapshot(view);
+	return could_read;
+}
+
+/* The same for a job that converges by key. */
+static bool
+take_converging_step(CesSnapshotScheduler *scheduler, CesSnapshotJob *job, TimestampTz turn_end)
+{
+	uint64 definition;
+	Snapshot view;
+	bool could_read;
+
+	if (!ces_snapshot_lock(job->relid))
+		return false;
+
+	/* Rows in a new shape must follow the DDL that gave it to them. */
+	definition = ces_snapshot_definition(job->relid);
+	if (job->definition_lsn == InvalidXLogRecPtr || job->definition != definition)
+	{
+		job->definition = definition;
+		job->definition_lsn = ces_wal_end();
+		XLogFlush(job->definition_lsn);
+		if (scheduler->delivery->reader->position < job->definition_lsn)
+			return true;
+	}
+	if (!ces_snapshot_has_key(job->relid))
+	{
+		job->is_exact = true;
+		return true;
+	}
+
+	/* The table is locked by now, or a rewrite could commit after this. */
+	view = RegisterSnapshot(GetTransactionSnapshot());
+	could_read = secure_view(scheduler) && ces_chunks_send(scheduler->sender, job, view, turn_end);
 	UnregisterSnapshot(view);
 	return could_read;
 }
@@ -288,62 +298,96 @@ void
 ces_snapshots_send(CesSnapshotScheduler *scheduler)
 {
 	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz turn_end = TimestampTzPlusMilliseconds(now, TURN_MS);
 	ListCell *cell;
 
-	scheduler->turn_end = TimestampTzPlusMilliseconds(now, TURN_MS);
-	scheduler->is_out_of_time = false;
 	foreach(cell, scheduler->jobs)
 	{
 		CesSnapshotJob *job = lfirst(cell);
 
-		if (!is_ready(job, now))
+		if (job->halt != NULL && ces_halt_is_reached(job->halt, scheduler->delivery->reader))
+			reach_halt(scheduler, job->halt);
+		if (GetCurrentTimestamp() >= turn_end || !is_ready(scheduler, job, now))
 			continue;
-		if (!take_step(scheduler, job))
-		{
-			job->retry_at = TimestampTzPlusMilliseconds(now, RETRY_MS);
-			job->is_held_up = true;
-		}
 
-		if (scheduler->is_out_of_time || GetCurrentTimestamp() >= scheduler->turn_end)
-			break;
+		if (job->is_exact && job->halt == NULL)
+			begin_halt(scheduler, job->group, now);
+		else if (!(job->is_exact ? take_exact_step : take_converging_step)(scheduler, job,
+																		   turn_end))
+			put_off(job);
 	}
+	scheduler->not_before = Max(scheduler->not_before, scheduler->secured_lsn);
 }
 
 /* Whether a cursor has moved since it was recorded. */
 bool
-ces_snapshots_has_news(const CesSnapshotScheduler *scheduler, bool only_if_finished)
+ces_snapshots_has_news(const CesSnapshotScheduler *scheduler)
 {
-	bool any = false;
 	ListCell *cell;
 
+	foreach(cell, scheduler->jobs)
+		if (((CesSnapshotJob *) lfirst(cell))->has_news)
+			return true;
+	return false;
+}
+
+/* Whether a halted group waits for a record, or someone may be waiting for the last job's. */
+bool
+ces_snapshots_must_record(const CesSnapshotScheduler *scheduler)
+{
+	bool are_all_done = scheduler->jobs != NIL;
+	ListCell *cell;
+
+	if (scheduler->jobs == NIL || GetCurrentTimestamp() < scheduler->next_record)
+		return false;
 	foreach(cell, scheduler->jobs)
 	{
 		const CesSnapshotJob *job = lfirst(cell);
 
-		if (only_if_finished && !job->acknowledged.is_done)
-			return false;
-		any |= job->has_news;
+		if (job->halt != NULL && (job->is_leaving || ces_halt_is_drained(job->halt) ||
+								  (job->acknowledged.is_done && job->halt->job_count == 1)))
+			return true;
+		are_all_done &= job->acknowledged.is_done;
 	}
-	return any;
+	return are_all_done;
 }
 
-/* The caller is in a transaction of the worker's own; it commits, and then publishes. */
+/*
+ * The caller is in a transaction of the worker's own, in which it records the halted groups'
+ * positions.  It commits, and then publishes.
+ */
 void
 ces_snapshots_record(CesSnapshotScheduler *scheduler)
 {
+	List *new_halts = NIL;
 	ListCell *cell;
+
+	if (scheduler->jobs != NIL && !ces_jobs_lock_records())
+	{
+		scheduler->next_record = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), RETRY_MS);
+		return;
+	}
 
 	foreach(cell, scheduler->jobs)
 	{
 		CesSnapshotJob *job = lfirst(cell);
 
-		if (job->has_news && ces_job_record(job) && job->acknowledged.is_done)
+		if (job->halt != NULL && ces_halt_is_drained(job->halt))
+		{
+			ces_halt_record(job->halt);
+			new_halts = lappend(new_halts, job->halt);
+		}
+		job->has_news |= list_member_ptr(new_halts, job->halt);
+		if (!job->has_news || (job->halt != NULL && job->halt->stage != CES_HALT_RECORDED))
+			continue;
+
+		ces_job_record(job);
+		if (job->acknowledged.is_done)
 		{
 			scheduler->jobs = foreach_delete_current(scheduler->jobs, cell);
 			ces_job_free(job);
 		}
 	}
-	ces_jobs_hold_views(scheduler->jobs);
 }
 
 /* Tells those who wait for delivery which snapshots they must still wait for. */
@@ -367,6 +411,7 @@ ces_snapshots_publish(CesSnapshotScheduler *scheduler)
 	scheduler->delivery->status->snapshot_lsn = earliest;
 	LWLockRelease(ces_shared->lock);
 
+	ces_halts_end_unused();
 	ces_standstill_publish(scheduler->delivery, scheduler->jobs, scheduler->moved_at);
 
 	/* One that was stuck may have been cancelled. */

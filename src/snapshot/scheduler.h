@@ -17,7 +17,8 @@ extern void ces_snapshots_settle(CesSnapshotScheduler *scheduler);
 extern bool ces_snapshots_can_send(const CesSnapshotScheduler *scheduler);
 extern void ces_snapshots_send(CesSnapshotScheduler *scheduler);
 
-extern bool ces_snapshots_has_news(const CesSnapshotScheduler *scheduler, bool only_if_finished);
+extern bool ces_snapshots_has_news(const CesSnapshotScheduler *scheduler);
+extern bool ces_snapshots_must_record(const CesSnapshotScheduler *scheduler);
 extern void ces_snapshots_record(CesSnapshotScheduler *scheduler);
 extern void ces_snapshots_publish(CesSnapshotScheduler *scheduler);
 

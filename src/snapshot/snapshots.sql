@@ -2,7 +2,11 @@
 
 -- A request no longer counts once its table leaves the group.
 CREATE VIEW ces_internal.snapshots AS
-SELECT r.*, c.leaf, c.after, coalesce(c.rows_done, 0) AS rows_done, c.finished_at
+SELECT r.*, c.leaf, c.after, coalesce(c.rows_done, 0) AS rows_done, c.finished_at,
+       c.start_lsn, c.halt_lsn, c.definition, c.files, m.ddl_events,
+       r.replaces_changes_from IS NOT NULL
+       AND NOT EXISTS (SELECT FROM ces.snapshot_cursor AS k
+                       WHERE (k.group_id, k.relid, k.table_id) = (r.group_id, r.relid, r.table_id)) AS is_awaited
 FROM ces.snapshot_request AS r
 JOIN ces.group_member AS m ON m.relid = r.relid::regclass AND m.group_id = r.group_id AND m.table_id = r.table_id
 LEFT JOIN ces.snapshot_cursor AS c ON (c.group_id, c.relid, c.snapshot_id) = (r.group_id, r.relid, r.snapshot_id);
@@ -15,7 +19,7 @@ SELECT g.name AS stream_group_name,
        s.relid::regclass AS object_name,
        CASE WHEN s.finished_at IS NOT NULL THEN 'done'
             WHEN s.cancelled THEN 'cancelled'
-            WHEN s.leaf IS NULL THEN 'waiting'
+            WHEN s.leaf IS NULL OR s.leaf = 0 AND coalesce(s.start_lsn, s.halt_lsn) IS NULL THEN 'waiting'
             ELSE 'running'
        END AS state,
        s.rows_done,
@@ -27,39 +31,76 @@ SELECT g.name AS stream_group_name,
        END AS rows_estimate,
        s.requested_at,
        s.finished_at,
-       s.caused_by
+       s.caused_by,
+       s.exact,
+       s.row_filter IS NOT NULL AS is_partial
 FROM ces_internal.snapshots AS s JOIN ces.group_config AS g USING (group_id);
 COMMENT ON VIEW ces.snapshot_progress IS 'the latest snapshot of each streamed table: rows acknowledged, and an estimate of all';
 GRANT SELECT ON ces.snapshot_progress TO pg_database_owner, pg_monitor;
 
-CREATE FUNCTION ces_internal.record_snapshot(group_id uuid, relid oid, snapshot_id uuid, leaf oid, after bytea,
-                                             rows_done bigint, is_done boolean) RETURNS void
-LANGUAGE plpgsql AS $$
+-- Whether a consumer can tell the table's rows apart, and they can be read in the order of that key.
+CREATE FUNCTION ces_internal.converges_by_key(m ces.group_member) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    DELETE FROM ces.snapshot_cursor AS c WHERE (c.group_id, c.relid) = (record_snapshot.group_id, record_snapshot.relid);
-    INSERT INTO ces.snapshot_cursor
-    VALUES (group_id, relid, snapshot_id, leaf, CASE WHEN NOT is_done THEN nullif(after, '') END, rows_done,
-            CASE WHEN is_done THEN clock_timestamp() END);
+    RETURN EXISTS (SELECT FROM pg_index AS x JOIN pg_class AS i ON i.oid = x.indexrelid JOIN pg_am AS am ON am.oid = i.relam
+                   WHERE x.indrelid = m.relid AND ces_internal.is_table_key(x) AND am.amname = 'btree'
+                     AND NOT EXISTS (SELECT FROM pg_attribute AS a
+                                     WHERE a.attrelid = x.indrelid AND a.attnum = ANY (ces_internal.index_key(x))
+                                       AND ces_internal.hides_column(m, a.attname, a.attnum)))
+           AND NOT EXISTS (SELECT FROM pg_inherits JOIN pg_class AS c ON c.oid = inhparent
+                           WHERE inhparent = m.relid AND c.relkind = 'r');
 END $$;
 
--- The worker clears away its own rows; a session that did would make it wait for the commit.
-CREATE FUNCTION ces_internal.forget_dropped_groups() RETURNS void
-BEGIN ATOMIC
-    DELETE FROM ces.snapshot_cursor AS c WHERE NOT EXISTS (SELECT FROM ces.group_config AS g WHERE g.group_id = c.group_id);
-    DELETE FROM ces.progress AS p
-    WHERE p.id <> p.run_id AND NOT EXISTS (SELECT FROM ces.group_config AS g WHERE g.group_id = p.id)
-      AND p.run_id = (SELECT f.run_id FROM ces.feature AS f WHERE f.name = 'stream');
-END;
+-- Returns whether a new snapshot is to be exact.  One that takes the place of an unfinished one stays as that was.
+CREATE FUNCTION ces_internal.chosen_exactness(g ces.group_config, m ces.group_member, former ces_internal.snapshots,
+                                              exact boolean) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF ces_internal.converges_by_key(m) THEN
+        RETURN coalesce(exact, former.finished_at IS NULL AND coalesce(former.exact, g.encoding LIKE 'Debezium%'));
+    ELSIF NOT exact THEN
+        PERFORM ces_internal.fail('invalid_parameter_value', NULL, format('a snapshot of table %s must be exact', m.relid),
+                                  'It has no key by which its rows and its changes could converge. Leave out exact.');
+    END IF;
+    RETURN true;
+END $$;
 
--- A snapshot of the table that is still running starts over.
-CREATE FUNCTION ces_internal.start_snapshot(g ces.group_config, member regclass) RETURNS void
+-- A snapshot of the table that is still running starts over.  "is_added" says that the table has just joined the group.
+CREATE FUNCTION ces_internal.start_snapshot(g ces.group_config, member regclass, row_filter text DEFAULT NULL,
+                                            exact boolean DEFAULT NULL, is_added boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+    m ces.group_member;
+    part ces.group_member;
+    former ces_internal.snapshots;
+    is_running boolean;
 BEGIN
     PERFORM ces_internal.begin_mirroring(g, member);
+    SELECT * INTO m FROM ces.group_member WHERE relid = member AND group_id = g.group_id;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    SELECT * INTO former FROM ces_internal.snapshots WHERE group_id = g.group_id AND relid = member;
+    is_running := former.finished_at IS NULL AND former.cancelled IS FALSE;
+    exact := ces_internal.chosen_exactness(g, m, former, exact);
+
+    IF row_filter IS NOT NULL THEN
+        part.relid := member;
+        part := ces_internal.with_numbers(ces_internal.with_filter(part, row_filter));
+        IF is_running AND former.row_filter IS DISTINCT FROM part.row_filter THEN
+            PERFORM ces_internal.fail('object_in_use', NULL,
+                                      format('another snapshot of table %s is under way in stream group "%s"', member, g.name),
+                                      'A partial one would leave its rows unsent. Wait for it, or call ces.cancel_snapshot().');
+        END IF;
+    END IF;
+
     DELETE FROM ces.snapshot_request WHERE group_id = g.group_id AND relid = member;
-    INSERT INTO ces.snapshot_request
-    SELECT group_id, relid, table_id, gen_random_uuid(), ces_internal.wal_end(), clock_timestamp(), false
-    FROM ces.group_member WHERE relid = member AND group_id = g.group_id;
+    INSERT INTO ces.snapshot_request (group_id, relid, table_id, snapshot_id, requested_lsn, requested_at, cancelled, exact,
+                                      replaces_changes_from, row_filter, filter_columns, filter_numbers)
+    VALUES (g.group_id, member, m.table_id, gen_random_uuid(), ces_internal.wal_end(), clock_timestamp(), false, exact,
+            CASE WHEN exact AND is_added THEN ces_internal.wal_end()
+                 WHEN exact AND is_running THEN former.replaces_changes_from END,
+            part.row_filter, part.filter_columns, part.filter_numbers);
     PERFORM ces_internal.notify_workers();
 END $$;
 
@@ -83,7 +124,8 @@ BEGIN
     RETURN NEXT member;
 END $$;
 
-CREATE FUNCTION ces_internal.snapshot(stream_group_name text, object_name text DEFAULT NULL) RETURNS integer
+CREATE FUNCTION ces_internal.snapshot(stream_group_name text, object_name text DEFAULT NULL, row_filter text DEFAULT NULL,
+                                      exact ces.flag DEFAULT NULL) RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
     g ces.group_config := ces_internal.find_group(stream_group_name);
@@ -92,12 +134,12 @@ BEGIN
     PERFORM ces_internal.hold_members(g) WHERE object_name IS NULL;
     FOR member IN SELECT * FROM ces_internal.chosen_members(g, object_name) LOOP
         PERFORM ces_internal.require_table_owner(member);
-        PERFORM ces_internal.start_snapshot(g, member);
+        PERFORM ces_internal.start_snapshot(g, member, row_filter, exact::boolean);
     END LOOP;
     RETURN 0;
 END $$;
 CALL ces_internal.publish('ces.snapshot', 'to_configure',
-    'send the existing rows of one of a stream group''s tables, or of all, while live changes keep flowing');
+    'send the existing rows of one of a stream group''s tables, or of all, in order with their changes');
 
 -- Cancels the snapshot of one table, or with NULL all of the group's.
 CREATE FUNCTION ces_internal.cancel_snapshots(g ces.group_config, member regclass) RETURNS void

@@ -13,14 +13,15 @@
 
 #define WATCH_INTERVAL_MS 200
 
-/* A job that has stood still for this long lets vacuum go on, and starts over later. */
+/* A job that has stood still for this long lets vacuum and its group go on, and starts over later.
+ */
 #define MAX_IDLE_HOLD_MS 60000
 
 /* Jobs take their turns in order.  One that only waits for its turn moves with the queue. */
 static TimestampTz
 last_movement(const CesSnapshotJob *job, TimestampTz any_moved_at)
 {
-	bool waits_its_turn = !job->is_held_up && ces_group_is_flowing(job->group) &&
+	bool waits_its_turn = !job->is_held_up && ces_group_can_send(job->group) &&
 						  ces_obstacle_snapshot_retry_time(job->group, job->relid) == 0;
 
 	return waits_its_turn ? Max(job->moved_at, any_moved_at) : job->moved_at;
@@ -48,7 +49,8 @@ ces_standstill_publish(CesDelivery *delivery, const List *jobs, TimestampTz any_
 		/* A job that is done may wait a while to be recorded. */
 		if (!job->acknowledged.is_done)
 			status->snapshot_moved_at = Max(status->snapshot_moved_at, moved_at);
-		status->snapshot_xmin = ces_older_xid(status->snapshot_xmin, job->view_xmin);
+		if (job->halt != NULL && job->halt->view != NULL)
+			status->snapshot_xmin = job->halt->view->xmin;
 	}
 	LWLockRelease(ces_shared->lock);
 }
@@ -69,12 +71,10 @@ ces_standstill_watch(CesDelivery *delivery, const List *jobs, TimestampTz any_mo
 	{
 		CesSnapshotJob *job = lfirst(cell);
 
-		if (TransactionIdIsValid(job->view_xmin) && !job->acknowledged.is_done &&
-			TimestampDifferenceExceeds(Max(job->view_time, last_movement(job, any_moved_at)), now,
-									   MAX_IDLE_HOLD_MS))
-			ces_job_give_up_view(job);
+		if (job->halt != NULL && !job->is_leaving && !job->acknowledged.is_done &&
+			TimestampDifferenceExceeds(last_movement(job, any_moved_at), now, MAX_IDLE_HOLD_MS))
+			ces_job_leave_halt(job);
 	}
-	ces_jobs_hold_views(jobs);
 	ces_standstill_publish(delivery, jobs, any_moved_at);
 }
 

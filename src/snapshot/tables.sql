@@ -1,5 +1,5 @@
 -- Snapshots: sending a table's existing rows.  Sessions write the requests, and the worker the
--- cursors, so that neither waits for the other.  Neither table is dumped.
+-- cursors and halts, so that neither waits for the other.  None of these tables is dumped.
 
 CREATE TABLE ces.snapshot_request (
     group_id uuid,
@@ -10,6 +10,11 @@ CREATE TABLE ces.snapshot_request (
     requested_at timestamptz NOT NULL,
     cancelled boolean NOT NULL,
     caused_by text,                 -- the DDL's operation, if nobody asked; see mirror.sql
+    exact boolean NOT NULL DEFAULT false,
+    replaces_changes_from pg_lsn,   -- where the table was added, if its rows are to come before any change; see halt.c
+    row_filter text,                -- these three are as in ces.group_member
+    filter_columns text[],
+    filter_numbers smallint[],
     PRIMARY KEY (group_id, relid)
 );
 COMMENT ON TABLE ces.snapshot_request IS 'storage for ces.snapshot_progress';
@@ -22,6 +27,21 @@ CREATE TABLE ces.snapshot_cursor (
     after bytea,
     rows_done bigint NOT NULL,
     finished_at timestamptz,
+    table_id uuid,                  -- set once the table is no longer awaited
+    start_lsn pg_lsn,               -- of the event that marks the start
+    halt_lsn pg_lsn,                -- these three are for an exact snapshot under way; see basis.c
+    definition bigint,
+    files oid[],
     PRIMARY KEY (group_id, relid)
 );
 COMMENT ON TABLE ces.snapshot_cursor IS 'storage for ces.snapshot_progress';
+
+CREATE TABLE ces.snapshot_halt (
+    group_id uuid PRIMARY KEY,
+    lsn pg_lsn NOT NULL,
+    halted_at timestamptz NOT NULL,
+    max_record_bytes bigint NOT NULL,
+    view_xmin xid NOT NULL,
+    view bytea NOT NULL
+);
+COMMENT ON TABLE ces.snapshot_halt IS 'the moment at which a stream group stands while its exact snapshots are sent';

@@ -90,7 +90,7 @@ BEGIN
     PERFORM ces_internal.track_table(m.relid, 'stream', g.name, allow_partition_switch::boolean IS TRUE);
     PERFORM ces_internal.take_topic(g, m.relid);
     IF snapshot::boolean THEN
-        PERFORM ces_internal.start_snapshot(g, m.relid);
+        PERFORM ces_internal.start_snapshot(g, m.relid, is_added => true);
     END IF;
     RETURN 0;
 END $$;

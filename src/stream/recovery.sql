@@ -16,7 +16,8 @@ BEGIN
     FROM unnest(names, positions) AS s(name, position);
     UPDATE ces.group_config SET suspended = true WHERE may_be_copy;
     PERFORM ces_internal.renumber_columns() WHERE may_be_copy;
-    DELETE FROM ces.snapshot_cursor WHERE finished_at IS NULL;
+    UPDATE ces.snapshot_cursor SET leaf = 0, after = NULL, rows_done = 0, start_lsn = NULL, halt_lsn = NULL
+    WHERE finished_at IS NULL;
 END $$;
 
 CREATE FUNCTION ces_internal.restart_stream(stream_group_name text DEFAULT NULL, destination_location text DEFAULT NULL,

@@ -19,6 +19,7 @@
 #include "delivery/replay.h"
 #include "delivery/roster.h"
 #include "delivery/round.h"
+#include "snapshot/halt.h"
 #include "snapshot/scheduler.h"
 #include "stream/heartbeat.h"
 #include "worker/failure.h"
@@ -49,6 +50,7 @@ reload(CesDelivery *delivery)
 	if (!OidIsValid(ces_config_table("feature")))
 		proc_exit(0);
 	ces_aside_reload(delivery);
+	ces_awaited_tables_reload(delivery);
 	if (delivery->role != CES_MAIN_WORKER)
 		return;
 	ces_snapshots_reload(scheduler);
@@ -153,7 +155,10 @@ any_unrecorded_events(const CesDelivery *delivery)
 	return false;
 }
 
-/* A group needs a mark of its own only if it has sent events past the common position. */
+/*
+ * A group needs a mark of its own only if it has sent events past the common position, or is
+ * halted: the changes that an exact snapshot has replaced must not be read again.
+ */
 static void
 record_progress(CesProgress *progress, CesDelivery *delivery)
 {
@@ -169,7 +174,7 @@ record_progress(CesProgress *progress, CesDelivery *delivery)
 		CesGroup *group = ces_cell_group(cell);
 		CesPosition acknowledged = ces_group_published(group)->acknowledged;
 
-		if (ces_group_has_unrecorded_events(group) &&
+		if ((ces_group_has_unrecorded_events(group) || ces_group_is_halted(group)) &&
 			ces_position_precedes((CesPosition){done_lsn, 0}, acknowledged))
 		{
 			CesMark *mark = palloc(sizeof(CesMark));
@@ -187,11 +192,10 @@ record_progress(CesProgress *progress, CesDelivery *delivery)
 static bool
 is_record_due(const CesProgress *progress, const CesDelivery *delivery)
 {
-	/* Someone may be waiting for the last snapshot to be shown as done. */
-	if (ces_snapshots_has_news(scheduler, true))
+	if (ces_snapshots_must_record(scheduler))
 		return true;
 	return ces_progress_is_time(progress) &&
-		   (any_unrecorded_events(delivery) || ces_snapshots_has_news(scheduler, false) ||
+		   (any_unrecorded_events(delivery) || ces_snapshots_has_news(scheduler) ||
 			ces_progress_is_due(progress, delivery->reader, lowest_acknowledged(delivery)));
 }
 
@@ -334,6 +338,7 @@ run_catch_up(CesWorker *worker)
 
 	ces_worker_begin_transaction();
 	ces_slot_copy(CES_STREAM);
+	ces_views_hold(InvalidTransactionId); /* the copy has the main slot's xmin */
 	reload(delivery);
 	ces_worker_commit_transaction();
 
