@@ -14,6 +14,7 @@ LEFT JOIN ces.snapshot_cursor AS c ON (c.group_id, c.relid, c.snapshot_id) = (r.
 CREATE VIEW ces_internal.unfinished_snapshots AS
 SELECT * FROM ces_internal.snapshots WHERE finished_at IS NULL AND NOT cancelled ORDER BY requested_lsn;
 
+-- This finds partitions without locking them, as a locked one may be just what a snapshot waits for.
 CREATE VIEW ces.snapshot_progress AS
 SELECT g.name AS stream_group_name,
        s.relid::regclass AS object_name,
@@ -25,9 +26,10 @@ SELECT g.name AS stream_group_name,
        s.rows_done,
        CASE WHEN s.finished_at IS NOT NULL THEN s.rows_done
             ELSE greatest(s.rows_done,
-                          (SELECT sum(CASE WHEN c.reltuples >= 0 THEN c.reltuples ELSE pg_stat_get_live_tuples(c.oid) END)
+                          (WITH RECURSIVE heir (relid) AS (SELECT s.relid UNION SELECT inhrelid FROM pg_inherits, heir WHERE inhparent = heir.relid)
+                           SELECT sum(CASE WHEN c.reltuples >= 0 THEN c.reltuples ELSE pg_stat_get_live_tuples(c.oid) END)
                            FROM pg_class AS c
-                           WHERE c.oid IN (SELECT ces_internal.family(s.relid)) AND c.relkind = 'r')::bigint)
+                           WHERE c.oid = ANY (ARRAY(TABLE heir)) AND c.relkind = 'r')::bigint)
        END AS rows_estimate,
        s.requested_at,
        s.finished_at,
@@ -46,7 +48,7 @@ BEGIN
                    WHERE x.indrelid = m.relid AND ces_internal.is_table_key(x) AND am.amname = 'btree'
                      AND NOT EXISTS (SELECT FROM pg_attribute AS a
                                      WHERE a.attrelid = x.indrelid AND a.attnum = ANY (ces_internal.index_key(x))
-                                       AND ces_internal.hides_column(m, a.attname, a.attnum)))
+                                       AND ces_internal.hides_column(m, a.attname)))
            AND NOT EXISTS (SELECT FROM pg_inherits JOIN pg_class AS c ON c.oid = inhparent
                            WHERE inhparent = m.relid AND c.relkind = 'r');
 END $$;

@@ -2,7 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 from psycopg import sql
 
@@ -42,3 +43,68 @@ def differences(db: Database, table: str, rows: list[Row]) -> list[tuple[str, ..
         UNION ALL
         SELECT 'invented', * FROM (TABLE copy EXCEPT ALL TABLE source) AS invented""")
     return db.rows(query.format(table=sql.Identifier(table)), json.dumps(rows))
+
+
+@dataclass
+class _Kept:
+    row: Row
+    lsn: str  # the highest commitlsn that has written it
+    partition: int
+
+
+class Copy:
+    """Keeps tables from a topic alone, by the manual's rules for snapshots and their markers.
+
+    Partitions may be interleaved in any way. A subclass follows other DDL in alter().
+    """
+
+    def __init__(self, partitions: int, events: Iterable[Event] = ()) -> None:
+        self.partitions = partitions
+        self.tables: dict[str, dict[object, list[_Kept]]] = defaultdict(lambda: defaultdict(list))
+        self._aside: dict[tuple[str, str], list[_Kept]] = defaultdict(list)
+        self._markers: dict[tuple[str, str], set[tuple[int, str]]] = defaultdict(set)
+        for event in events:
+            self.apply(event)
+
+    def rows(self, table: str) -> list[Row]:
+        return [kept.row for rows in self.tables[table].values() for kept in rows]
+
+    def apply(self, event: Event) -> None:
+        if event.operation != "DDL":
+            self._change(event)
+        elif event.content["operation"].startswith("SNAPSHOT_"):
+            self._mark(event)
+        elif event.content["operation"] == "TRUNCATE":
+            self._keep(event.table, lambda kept: kept.partition != event.partition)
+        else:
+            self.alter(event)
+
+    def alter(self, event: Event) -> None:
+        """Called for each partition's copy of any other DDL event."""
+
+    def _keep(self, table: str, condition: Callable[[_Kept], bool]) -> None:
+        for rows in self.tables[table].values():
+            rows[:] = filter(condition, rows)
+
+    def _change(self, event: Event) -> None:
+        new = _Kept(event.current, event.position[0], event.partition)
+        rows = self.tables[event.table][tuple(event.key.values())]
+        if event.key:
+            if not rows or rows[0].lsn <= new.lsn:
+                rows[:] = [] if event.operation == "DEL" else [new]
+        elif event.envelope["source"] == "/snapshot":
+            self._aside[event.table, new.lsn].append(new)
+        else:
+            # A row may be missing: after a gap, or before a snapshot that had to start over.
+            if old := next((kept for kept in rows if kept.row == event.old), None):
+                rows.remove(old)
+            if event.operation != "DEL":
+                rows.append(new)
+
+    def _mark(self, event: Event) -> None:
+        start = event.content["startlsn"]
+        seen = self._markers[event.table, start]
+        seen.add((event.partition, event.content["operation"]))
+        if len(seen) == 2 * self.partitions and event.content["whole"]:
+            self._keep(event.table, lambda kept: kept.lsn >= start)
+            self.tables[event.table][()] += self._aside.pop((event.table, start), [])

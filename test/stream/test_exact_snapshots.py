@@ -1,0 +1,250 @@
+"""Exact snapshots: a table as of one moment, and then the changes after that moment."""
+
+import random
+import threading
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+import psycopg
+import pytest
+
+from harness import Stream, wait_until
+from harness.replay import Copy, differences, replay
+
+ROWS = 20_000
+KEYS = pytest.mark.parametrize("key", ["PRIMARY KEY", ""], ids=["keyed", "keyless"])
+
+
+def is_snapshot(event):
+    return event.envelope["source"] == "/snapshot"
+
+
+def strictly(events):
+    """The rows of table t. Raises if a key comes twice, or a change does not find its row."""
+    numbered = []
+    for number, event in enumerate(events):
+        place = {"commitlsn": event.position[0], "sequencenumber": number}
+        if event.operation != "DDL":
+            numbered.append(replace(event, source=event.source | {"transaction": place}))
+    return replay(numbered)["t"]
+
+
+def fill(db, key="", rows=ROWS):
+    db.execute(f"CREATE TABLE t (id int {key}, v int); CREATE INDEX ON t (id)")
+    db.execute("INSERT INTO t SELECT n, 0 FROM generate_series(1, %s) AS n", rows)
+
+
+def progress(db):
+    return db.dicts("SELECT * FROM ces.snapshot_progress WHERE object_name = 't'::regclass")[0]
+
+
+@contextmanager
+def writers(db, count=2):
+    """Changes table t, in subtransactions too, until the block ends or the server does."""
+    stop = threading.Event()
+
+    def write(seed):
+        generator = random.Random(seed)
+        with suppress(psycopg.OperationalError), db.connect() as session:
+            for _ in range(100_000):
+                # Each writer has its own rows, so none deadlocks.
+                a, b = (generator.randrange(ROWS // count) * count + seed for _ in range(2))
+                session.execute(
+                    f"""BEGIN; UPDATE t SET v = v + 1 WHERE id = {a};
+                        SAVEPOINT s; DELETE FROM t WHERE id = {b};
+                        INSERT INTO t SELECT {b}, 0 WHERE {a} % 3 > 0; RELEASE s; COMMIT"""
+                )
+                if stop.is_set():
+                    return
+
+    threads = [threading.Thread(target=write, args=(seed,)) for seed in range(count)]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        for thread in threads:
+            thread.join()
+
+
+@contextmanager
+def stuck_half_way(db, broker, **options):
+    """Adds a keyless table t whose snapshot cannot get its second partition during the block."""
+    db.execute("""CREATE TABLE t (id int, v int) PARTITION BY RANGE (id);
+                  CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (51);
+                  CREATE TABLE high PARTITION OF t DEFAULT;
+                  INSERT INTO t SELECT n, 0 FROM generate_series(1, 100) AS n""")
+    group = Stream.create(db, broker, **options)
+    db.call("ces.pause_stream_group", group.group)
+    group.add("t", snapshot=1)
+    with db.connect(autocommit=False) as locker:
+        locker.execute("LOCK TABLE high")
+        db.call("ces.resume_stream_group", group.group)
+        wait_until(lambda: group.status()["events_delivered"] >= 50)
+        yield group, locker
+
+
+def test_a_first_snapshot_replaces_the_changes_before_its_moment(db, mock):
+    fill(db, rows=3)
+    group = Stream.create(db, mock)
+    db.call("ces.pause_stream_group", group.group)
+    with db.connection.transaction():
+        group.add("t", snapshot=1)
+        db.execute("UPDATE t SET v = 1 WHERE id = 1")
+    db.execute("DELETE FROM t WHERE id = 2")
+    db.call("ces.resume_stream_group", group.group)
+    group.wait_for_delivery()
+    db.execute("INSERT INTO t VALUES (4, 0)")
+
+    assert [(is_snapshot(e), e.current["id"], e.current["v"]) for e in group.events()] == [
+        (True, "3", "0"),
+        (True, "1", "1"),
+        (False, "4", "0"),
+    ]
+
+
+def test_each_row_comes_once_under_live_writes(db, mock):
+    fill(db, rows=ROWS // 4)
+    group = Stream.create(db, mock, partitions=3)
+    with writers(db):
+        group.add("t", snapshot=1)
+        wait_until(lambda: group.status()["events_delivered"] > ROWS // 4 + 100)
+    assert differences(db, "t", strictly(group.events())) == []
+
+
+@pytest.mark.long
+def test_every_moment_lies_between_two_commits_of_the_log(db, kafka):
+    """Each of many snapshots must equal what the changes before it add up to."""
+    db.execute("CREATE TABLE t (id int, v int)")
+    group = Stream.create(db, kafka, "t", ddl_events=1)
+    db.execute("SET synchronous_commit = off")
+    with db.connect(autocommit=False) as overflowed, writers(db, 4):
+        for _ in range(100):
+            overflowed.execute("SAVEPOINT s; INSERT INTO t VALUES (-1, 0)")
+        for number in range(40):
+            db.call("ces.snapshot", group.group)
+            wait_until(lambda: progress(db)["state"] == "done")
+            if number == 20:
+                overflowed.commit()
+
+    live, copied, ends = [], [], 0
+    for event in group.events():
+        if event.operation != "DDL":
+            rows = copied if is_snapshot(event) else live
+            if event.old:
+                rows.remove(tuple(event.old.values()))
+            if event.current:
+                rows.append(tuple(event.current.values()))
+        elif event.content["operation"] == "SNAPSHOT_END":
+            assert sorted(copied) == sorted(live)
+            copied, ends = [], ends + 1
+    assert ends == 40
+
+
+def test_other_groups_go_on_and_a_killed_worker_keeps_the_moment(db, mock):
+    db.execute("CREATE TABLE live (id int PRIMARY KEY)")
+    other = Stream.create(db, mock, "live")
+    with stuck_half_way(db, mock) as (group, _):
+        db.execute("UPDATE low SET v = 1; INSERT INTO live VALUES (1)")
+        assert db.call("ces.wait_for_delivery", "10 s", other.group)
+        assert group.status()["snapshot_xmin_age"] is not None
+        db.call("pg_terminate_backend", group.worker_pid(), 10_000)
+
+    events = group.events()
+    assert [is_snapshot(event) for event in events] == [True] * 100 + [False] * 50
+    assert differences(db, "t", strictly(events)) == []
+    wait_until(lambda: group.slot()["xmin"] is None)
+
+
+@pytest.mark.long
+@KEYS
+def test_crashes_and_lost_chunks_repeat_no_row(new_cluster, kafka, key):
+    rows = 150_000
+    db = new_cluster().create_database()
+    fill(db, key, rows)
+    group = Stream.create(db, kafka, partitions=3)
+    with db.connection.transaction():
+        group.add("t", snapshot=1)
+        db.call("ces.snapshot", group.group, "t", exact=1)
+        db.call("ces.pause_stream_group", group.group)
+    kafka.set_quota("ces", 300_000)
+    try:
+        db.call("ces.resume_stream_group", group.group)
+        wait_until(lambda: kafka.count(group.topic) > 0)
+        for _ in range(3):
+            with writers(db):
+                sent = kafka.count(group.topic)
+                wait_until(lambda sent=sent: kafka.count(group.topic) > sent + 5000)
+                assert progress(db)["state"] == "running"
+                db.cluster.kill()
+            db.cluster.start()
+            db.execute("VACUUM t")
+    finally:
+        kafka.set_quota("ces", 1_000_000_000)
+
+    group.wait_for_delivery(120)
+    events = group.events()
+    assert kafka.count(group.topic) > len(events), "no chunk was sent again"
+    assert sum(map(is_snapshot, events)) == rows
+    assert differences(db, "t", strictly(events)) == []
+
+
+@pytest.mark.parametrize(
+    "ddl",
+    [
+        "TRUNCATE t; INSERT INTO t VALUES (7, 7)",
+        pytest.param("ALTER TABLE t ALTER v TYPE bigint", marks=pytest.mark.long),
+        pytest.param("ALTER TABLE t RENAME v TO w", marks=pytest.mark.long),
+        pytest.param("ALTER TABLE t DETACH PARTITION high", marks=pytest.mark.long),
+    ],
+)
+def test_ddl_makes_it_start_over(db, mock, ddl):
+    with stuck_half_way(db, mock, ddl_events=1, partitions=2) as (group, locker):
+        db.execute("DELETE FROM low WHERE id < 10")
+        locker.execute(ddl)
+
+    events = group.events()
+    ends = {e.content["startlsn"] for e in events if e.content and "END" in e.content["operation"]}
+    assert len(ends) == 1
+    assert differences(db, "t", Copy(2, events).rows("t")) == []
+
+
+@pytest.mark.long
+def test_a_paused_group_lets_vacuum_go_on_and_starts_over(db, mock):
+    with stuck_half_way(db, mock, ddl_events=1) as (group, _):
+        db.execute("DELETE FROM low WHERE id < 10")
+        db.call("ces.pause_stream_group", group.group)
+        wait_until(lambda: group.slot()["xmin"] is None, 90)
+        assert group.status()["snapshot_xmin_age"] is None
+    db.call("ces.resume_stream_group", group.group)
+    assert differences(db, "t", Copy(1, group.events()).rows("t")) == []
+
+
+def test_cancelling_lets_the_group_go_on(db, mock):
+    with stuck_half_way(db, mock, ddl_events=1) as (group, _):
+        db.execute("DELETE FROM low WHERE id = 1")
+        db.call("ces.cancel_snapshot", group.group)
+        assert [e.operation for e in group.events()] == ["DDL", *["INS"] * 50, "DEL"]
+        wait_until(lambda: group.slot()["xmin"] is None)
+
+
+def test_defaults(db, mock):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, v int)")
+    group = Stream.create(db, mock, "t", encoding="Debezium")
+
+    def is_exact(stream, **options):
+        db.call("ces.snapshot", stream.group, "t", **options)
+        stream.wait_for_delivery()
+        return progress(db)["exact"]
+
+    assert [is_exact(group), is_exact(group), is_exact(group, exact=1)] == [True, False, True]
+    group.drop()
+    group = Stream.create(db, mock, "t")
+    assert not is_exact(group)
+
+    group.remove("t")
+    group.add("t", excluded_columns="id")
+    assert is_exact(group)
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="must be exact"):
+        is_exact(group, exact=0)
