@@ -64,3 +64,19 @@ BEGIN
 END $$;
 CALL ces_internal.publish('ces.restart_stream', 'to_configure',
     'go on streaming from now, after the slot was lost or the database copied; the gap stays in ces.gap');
+
+-- A data directory that has gone to another file system cannot be told from a copy.
+CREATE FUNCTION ces_internal.confirm_move() RETURNS integer
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM ces_internal.require_streaming();
+    IF NOT (SELECT may_have_moved FROM ces_internal.feature_state WHERE name = 'stream') THEN
+        PERFORM ces_internal.fail('object_not_in_prerequisite_state', NULL,
+                                  'streaming is not stopped because of a copied data directory',
+                                  'ces.status says what a group needs.');
+    END IF;
+    PERFORM ces_internal.adopt_slot('stream'), ces_internal.groups_changed();
+    RETURN 0;
+END $$;
+CALL ces_internal.publish('ces.confirm_move', 'to_configure',
+    'go on streaming, with the backlog, from a data directory that was taken for a copy but is the only one');

@@ -50,6 +50,9 @@ CROSS JOIN LATERAL (
                              WHEN f.problem IS NOT NULL OR g.suspended
                              THEN coalesce(f.problem, 'the group has not been restarted since the database was copied')
                                   || '. Call ces.restart_stream(stream_group_name, destination_location) to go on from now.'
+                                  || CASE WHEN f.may_have_moved
+                                          THEN ' If it was only moved, and the original will never run again, ces.confirm_move() keeps the backlog.'
+                                          ELSE '' END
                         END),
                     (SELECT message FROM trouble WHERE group_id IS NULL AND state = 'stopped'),
                     CASE WHEN NOT g.paused THEN i.message END) AS stoppage,

@@ -5,6 +5,8 @@ CREATE FUNCTION ces_internal.create_slot(feature text) RETURNS pg_lsn
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_create_slot';
 CREATE FUNCTION ces_internal.drop_slot(feature text) RETURNS void
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_drop_slot';
+CREATE FUNCTION ces_internal.adopt_slot(feature text) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_adopt_slot';
 CREATE FUNCTION ces_internal.slot_name(feature text) RETURNS name
 LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'ces_sql_slot_name';
 CREATE FUNCTION ces_internal.notify_workers() RETURNS void
@@ -53,6 +55,8 @@ SELECT f.name, f.run_id, r.recorded_lsn, r.is_copy, ces_internal.slot_name(f.nam
             THEN 'this database was restored, copied or upgraded from the one that was enabled'
             WHEN s.slot_name IS NULL
             THEN 'the replication slot is missing: it was dropped, or this server is a restored backup or a standby that was promoted without it'
+            WHEN d.damage = 'copy'
+            THEN 'the data directory is a copy of the one that was streaming'
             WHEN s.wal_status = 'lost'
             THEN 'the replication slot is lost: the server removed WAL that it still needed (see max_slot_wal_keep_size)'
             WHEN NOT s.active AND s.confirmed_flush_lsn > r.recorded_lsn
@@ -63,7 +67,8 @@ SELECT f.name, f.run_id, r.recorded_lsn, r.is_copy, ces_internal.slot_name(f.nam
             WHEN d.damage = 'wal'
             THEN 'the backlog cannot be read: WAL that the replication slot needs is missing from pg_wal or damaged, as on a standby that was given a copy of the slot without it'
        END AS problem,
-       r.is_copy OR s.slot_name IS NULL AS may_be_copy,
+       r.is_copy OR s.slot_name IS NULL OR d.damage IS NOT DISTINCT FROM 'copy' AS may_be_copy,
+       NOT r.is_copy AND d.damage IS NOT DISTINCT FROM 'copy' AS may_have_moved,
        d.damage IS NOT DISTINCT FROM 'wal' AS lacks_wal
 FROM ces.feature AS f
 CROSS JOIN ces_internal.backlog_damage(f.name) AS d (damage)

@@ -11,10 +11,12 @@
 
 #include "catalog/arguments.h"
 #include "decode/reader.h"
+#include "worker/slot_mark.h"
 #include "worker/transaction.h"
 
 PG_FUNCTION_INFO_V1(ces_sql_create_slot);
 PG_FUNCTION_INFO_V1(ces_sql_drop_slot);
+PG_FUNCTION_INFO_V1(ces_sql_adopt_slot);
 PG_FUNCTION_INFO_V1(ces_sql_slot_name);
 PG_FUNCTION_INFO_V1(ces_sql_notify_workers);
 PG_FUNCTION_INFO_V1(ces_sql_wal_end);
@@ -31,6 +33,13 @@ Datum
 ces_sql_drop_slot(PG_FUNCTION_ARGS)
 {
 	ces_transaction_drop_slot(CES_GETARG_FEATURE(0));
+	PG_RETURN_VOID();
+}
+
+Datum
+ces_sql_adopt_slot(PG_FUNCTION_ARGS)
+{
+	ces_slot_mark_remove(CES_GETARG_FEATURE(0));
 	PG_RETURN_VOID();
 }
 

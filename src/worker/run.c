@@ -20,6 +20,7 @@
 #include "worker/own_transaction.h"
 #include "worker/pace.h"
 #include "worker/run.h"
+#include "worker/slot_mark.h"
 
 /* How long a feature that needs a person waits before we look again. */
 #define STOPPED_RETRY_MS 60000
@@ -99,6 +100,10 @@ open_run(CesWorker *worker)
 	else if (is_enabled)
 	{
 		ces_slot_acquire(slot_name);
+
+		/* Capture writes only to its own database, so it may go on in a copy. */
+		if (worker->status->feature == CES_STREAM)
+			ces_slot_mark_set(CES_STREAM);
 		adopt_run(worker);
 	}
 

@@ -15,6 +15,7 @@
 
 #include "catalog/arguments.h"
 #include "shmem/groups.h"
+#include "worker/slot_mark.h"
 
 /* This is longer than any wait that has an error of its own, which explains more. */
 #define STANDSTILL_MS 7000
@@ -126,14 +127,20 @@ ces_sql_allow_retry(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(was_stopped);
 }
 
-/* Says what a worker found missing when it tried to read the backlog: 'history', 'wal' or NULL. */
+/*
+ * Says why the backlog must not be read: 'copy' if it is another data directory's, and 'history' or
+ * 'wal' if a worker has found that missing.  Otherwise NULL.
+ */
 Datum
 ces_sql_backlog_damage(PG_FUNCTION_ARGS)
 {
-	CesStatus *status = ces_status_lock(CES_GETARG_FEATURE(0), LW_SHARED);
+	CesFeature feature = CES_GETARG_FEATURE(0);
+	CesStatus *status;
 	const char *damage;
 
-	if (status == NULL)
+	if (ces_slot_mark_is_copied(feature))
+		PG_RETURN_TEXT_P(cstring_to_text("copy"));
+	if ((status = ces_status_lock(feature, LW_SHARED)) == NULL)
 		PG_RETURN_NULL();
 	damage = status->has_lost_history ? "history" : status->lacks_wal ? "wal" : NULL;
 	LWLockRelease(ces_shared->lock);
