@@ -14,6 +14,9 @@ BEGIN
 EXCEPTION WHEN undefined_function THEN
     NULL;
 END $$;
+-- 1024 kB was both the default and the most for records that cannot be split.
+UPDATE ces.group_config SET max_message_size_kb = 102400
+WHERE encoding = 'Debezium' AND destination_type = 'Kafka' AND max_message_size_kb = 1024;
 -- Topics that collide already are left as they are.
 SELECT ces_internal.take_topic(g, m.relid, must_be_free => false)
 FROM ces.group_member AS m JOIN ces.group_config AS g USING (group_id);

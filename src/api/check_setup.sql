@@ -77,6 +77,12 @@ BEGIN ATOMIC
     FROM ces.status WHERE snapshot_xmin_age IS NOT NULL AND state <> 'streaming' ORDER BY stream_group_name;
 END;
 
+CREATE FUNCTION ces_internal.check_compaction() RETURNS SETOF ces_internal.finding STABLE
+BEGIN ATOMIC
+    SELECT 'compaction', 'warning', format('Stream group "%s" can lose events. %s %s', group_name, detail, advice), NULL::text, NULL::text
+    FROM ces_internal.compaction_risks() ORDER BY group_name;
+END;
+
 CREATE FUNCTION ces_internal.check_capture() RETURNS ces_internal.finding STABLE
 RETURN coalesce((SELECT ('capture', 'error', 'Change data capture is stopped: ' || s.last_error,
                          CASE WHEN f.problem IS NOT NULL THEN 'SELECT ces.restart_capture()' END,
@@ -100,6 +106,7 @@ BEGIN
     RETURN QUERY SELECT * FROM ces_internal.check_publications();
     RETURN QUERY SELECT * FROM ces_internal.check_stream_groups();
     RETURN QUERY SELECT * FROM ces_internal.check_snapshots();
+    RETURN QUERY SELECT * FROM ces_internal.check_compaction();
     RETURN QUERY SELECT * FROM ces_internal.check_capture();
 END $$;
 COMMENT ON FUNCTION ces.check_setup IS 'each prerequisite and risk as ok, warning or error, with the statement that fixes it';

@@ -27,6 +27,9 @@
 #define MAX_SLEEP_MS 20
 #define PARTITION_COUNT_AGE_MS 1000
 
+/* Nothing else ends a snapshot's wait for a probe, and all groups wait with it. */
+#define SNAPSHOT_PROBE_PATIENCE_MS 500
+
 static bool
 has_room(const CesGroup *group)
 {
@@ -159,18 +162,28 @@ ces_budget_change_sender(CesDelivery *delivery, CesGroup *group)
 	return true;
 }
 
-/* Returns true once the topic's count is fresh: partitions may have been added. */
+/*
+ * Like ces_budget_admit(), but also waits until that sender has counted the topic's partitions.
+ * Partitions may have been added since an earlier count, so the caller can ask for a fresh one.
+ */
 bool
-ces_budget_await_partition_count(CesDelivery *delivery, CesGroup *group, CesTopic *topic)
+ces_budget_await_partition_count(CesDelivery *delivery, CesGroup *group, CesTopic *topic,
+								 bool must_be_fresh)
 {
-	TimestampTz oldest =
-		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), -PARTITION_COUNT_AGE_MS);
+	TimestampTz start = GetCurrentTimestamp();
 
 	while (ces_budget_admit(delivery, group))
 	{
-		if (ces_pool_writer(topic)->count_time >= oldest)
+		const CesTopicWriter *writer = ces_pool_writer(topic);
+
+		if (writer->partition_count > 0 &&
+			!(must_be_fresh &&
+			  TimestampDifferenceExceeds(writer->count_time, start, PARTITION_COUNT_AGE_MS)))
 			return true;
-		if (topic->probe_index < 0)
+		if (ces_work->in_snapshot &&
+			TimestampDifferenceExceeds(start, GetCurrentTimestamp(), SNAPSHOT_PROBE_PATIENCE_MS))
+			break;
+		if (!topic->is_being_probed)
 		{
 			topic->needs_probe = true;
 			ces_round_make(delivery);

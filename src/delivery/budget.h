@@ -14,6 +14,6 @@ extern bool ces_budget_await_less(CesDelivery *delivery, CesGroup *group, Size m
 								  TimestampTz deadline);
 extern bool ces_budget_change_sender(CesDelivery *delivery, CesGroup *group);
 extern bool ces_budget_await_partition_count(CesDelivery *delivery, CesGroup *group,
-											 CesTopic *topic);
+											 CesTopic *topic, bool must_be_fresh);
 
 #endif

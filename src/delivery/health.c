@@ -20,11 +20,22 @@
 #define FIRST_REDUCED_BATCH_BYTES (256 * 1024)
 
 static const char *
+way_round(const CesGroup *group, const CesFault *fault)
+{
+	return fault->number == CES_ERROR_TOO_LARGE &&
+				   ces_format_can_segment(ces_format_by_name(group->config->encoding))
+			   ? " Or lower max_message_size_kb with ces.alter_stream_group()."
+			   : "";
+}
+
+static const char *
 way_past(const CesTicket *ticket)
 {
-	return ticket && ticket->receipt.is_snapshot
-			   ? " Or call ces.cancel_snapshot() to go on without the rest."
-			   : " Or call ces.set_aside_event() to go on without it.";
+	if (ticket == NULL)
+		return "";
+	return ticket->receipt.is_snapshot
+			   ? " Call ces.cancel_snapshot() if you must go on without the rest."
+			   : " Call ces.set_aside_event() if you must go on without it.";
 }
 
 static void
@@ -40,9 +51,10 @@ static void
 record_error(CesError *error, CesGroup *group, CesCondition condition, const CesFault *fault,
 			 const char *topic, const CesTicket *ticket)
 {
-	char *message = psprintf("%s: \"%s/%s\": %s. %s%s", fault->problem, group->config->brokers,
-							 topic ? topic : group->config->topic, fault->text, fault->advice,
-							 condition == CES_STOPPED ? way_past(ticket) : "");
+	char *message =
+		psprintf("%s: \"%s/%s\": %s. %s%s%s", fault->problem, group->config->brokers,
+				 topic ? topic : group->config->topic, fault->text, fault->advice,
+				 way_round(group, fault), condition == CES_STOPPED ? way_past(ticket) : "");
 
 	*error = (CesError){.number = fault->number,
 						.task = ticket && ticket->receipt.is_snapshot ? CES_TASK_SNAPSHOT
@@ -90,6 +102,7 @@ record_failure(CesGroup *group, CesCondition condition, const CesFault *fault, c
 	health->condition = condition;
 	health->error_number = error.number;
 	health->failed_at = error.position;
+	health->failed_at_event = ticket != NULL;
 	health->failed_relid = error.relid;
 	health->failed_in_snapshot = error.task == CES_TASK_SNAPSHOT;
 	health->snapshot_is_stuck = health->failed_in_snapshot;
@@ -161,6 +174,8 @@ ces_health_fail(CesGroup *group, const CesFault *fault, const char *topic, const
 
 	if (fault->class == CES_FAULT_RECORD)
 		refuse_batch(group, fault, topic, ticket);
+	else if (fault->class == CES_FAULT_REFUSED)
+		record_failure(group, CES_STOPPED, fault, topic, NULL);
 	else
 		record_failure(group, CES_RETRYING, fault, topic,
 					   is_refusal ? ticket : ces_group_oldest_ticket(group));

@@ -71,24 +71,59 @@ wants_event(CesChannel *channel, const CesTransaction *transaction, int64 sequen
 	return ces_group_takes_event(ces_group_of_channel(channel), transaction, sequence);
 }
 
+/*
+ * Returns among how many partitions the record's event is placed, or 0 if the group cannot take it.
+ * The topic may gain some between two segments, which must not part for that.
+ */
+static int
+count_partitions(CesDelivery *delivery, CesGroup *group, const CesRecord *record)
+{
+	CesTopic *topic = record->target;
+
+	if (record->segment <= 1)
+		topic->event_partition_count =
+			ces_budget_await_partition_count(delivery, group, topic, record->to_all_partitions)
+				? ces_pool_writer(topic)->partition_count
+				: 0;
+	return topic->event_partition_count;
+}
+
+/* Any wait may leave the group with a new sender, which has yet to count the partitions. */
+static bool
+send_to_partition(CesDelivery *delivery, CesGroup *group, const CesRecord *record, int partition)
+{
+	CesTopic *topic = record->target;
+
+	/* A topic that has been made anew may have fewer. */
+	return ces_budget_await_partition_count(delivery, group, topic, false) &&
+		   ces_pool_send(group, record,
+						 Min(partition, ces_pool_writer(topic)->partition_count - 1));
+}
+
 static bool
 send_to_all_partitions(CesDelivery *delivery, CesGroup *group, const CesRecord *record)
 {
-	CesTopic *topic = record->target;
+	int count = count_partitions(delivery, group, record);
 	CesRecord copy = *record;
 
-	/* Any wait may leave the group with a new sender, which has yet to count the partitions. */
-	for (int partition = 0; ces_budget_await_partition_count(delivery, group, topic); partition++)
+	for (int partition = 0; partition < count; partition++)
 	{
-		int last = ces_pool_writer(topic)->partition_count - 1;
-
-		copy.completes_event = record->completes_event && partition >= last;
-		if (!ces_pool_send(group, &copy, Min(partition, last)))
+		copy.completes_event = record->completes_event && partition == count - 1;
+		if (!send_to_partition(delivery, group, &copy, partition))
 			return false;
-		if (partition >= last)
-			return true;
 	}
-	return false;
+	return count > 0;
+}
+
+static bool
+send_segment(CesDelivery *delivery, CesGroup *group, const CesRecord *record)
+{
+	int count = count_partitions(delivery, group, record);
+
+	Assert(record->key.data != NULL);
+	return count > 0 &&
+		   send_to_partition(delivery, group, record,
+							 group->connection->driver->partition_of(record->key, count));
 }
 
 /* Returns false if the group cannot take the record. */
@@ -127,6 +162,8 @@ deliver(CesDelivery *delivery, CesGroup *group, const CesRecord *record)
 		return true;
 	if (unlikely(record->to_all_partitions))
 		return send_to_all_partitions(delivery, group, record);
+	if (unlikely(record->segment > 0))
+		return send_segment(delivery, group, record);
 	return ces_pool_send(group, record, CES_ANY_PARTITION);
 }
 

@@ -191,9 +191,21 @@ static void
 refuse_as_too_large(CesGroup *group, const CesRecord *record)
 {
 	CesTicket unissued = ces_group_describe_record(group, record);
+	const CesConnection *connection = group->connection;
+	Size bytes = record->key.length + record->value.length;
 	CesFault fault;
 
-	ces_fault_too_large(&fault, "Broker: Message size too large");
+	if (bytes <= ces_record_room(connection->max_message_bytes))
+		ces_fault_too_large(
+			&fault, "Raise max_message_size_kb with ces.alter_stream_group().",
+			"it has %zu bytes, and with its framing passes the group's limit of %d kB", bytes,
+			group->config->max_message_bytes / 1024);
+	else
+		ces_fault_too_large(
+			&fault,
+			"No setting raises that limit; excluded_columns can keep later records smaller.",
+			"it has %zu bytes, and %s takes at most %d with the framing", bytes,
+			connection->limit_owner, connection->max_message_bytes);
 	ces_health_fail(group, &fault, ((CesTopic *) record->target)->key.name, &unissued);
 }
 

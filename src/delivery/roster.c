@@ -109,7 +109,9 @@ apply_config(CesGroup *group, const CesGroupConfig *config)
 {
 	const CesConnection *connection = ces_connection_resolve(config);
 	const CesGroupConfig *former = group->config;
-	bool forgets_topics = former == NULL || strcmp(former->topic, config->topic) != 0;
+	bool forgets_topics =
+		former == NULL || strcmp(former->topic, config->topic) != 0 ||
+		group->connection->has_lower_case_topics != connection->has_lower_case_topics;
 
 	/* A failing group may be held up by a topic that it needs no more after the change. */
 	forgets_topics |= former != NULL && former->revision != config->revision &&

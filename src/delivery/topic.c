@@ -27,13 +27,14 @@ obtain(CesGroup *group, const char *pattern, const char *schema, const char *tab
 	memset(&key, 0, sizeof(key));
 	key.group = group;
 	ces_topic_name(key.name, pattern, schema, table);
+	ces_connection_spell_topic(group->connection, key.name);
 
 	topic = hash_search(topics, &key, HASH_ENTER, &found);
 	if (!found)
 	{
 		topic->writer = NULL;
-		topic->is_used = topic->needs_probe = false;
-		topic->probe_index = -1;
+		topic->is_used = topic->needs_probe = topic->is_being_probed = false;
+		topic->event_partition_count = 0;
 		dlist_push_tail(&group->topics, &topic->group_link);
 	}
 	return topic;
@@ -63,6 +64,20 @@ ces_topic_use(CesTopic *topic)
 	topic->is_used = true;
 }
 
+/* Shows ces.check_setup() what a probe has just told the topic's writer. */
+void
+ces_topic_publish_settings(const CesTopic *topic)
+{
+	char *shown = topic->key.group->status->compacted_topic;
+
+	LWLockAcquire(ces_shared->lock, LW_EXCLUSIVE);
+	if (topic->writer->settings.is_compacted)
+		strlcpy(shown, topic->key.name, CES_TOPIC_NAME_SIZE);
+	else if (strcmp(shown, topic->key.name) == 0)
+		shown[0] = '\0';
+	LWLockRelease(ces_shared->lock);
+}
+
 /* Closes the group's writers, which are on a sender of this driver. */
 void
 ces_topics_close(CesGroup *group, const CesDriver *driver)
@@ -77,7 +92,7 @@ ces_topics_close(CesGroup *group, const CesDriver *driver)
 			driver->close_topic(topic->writer);
 		topic->writer = NULL;
 		topic->needs_probe = topic->is_used;
-		topic->probe_index = -1;
+		topic->is_being_probed = false;
 	}
 }
 

@@ -20,7 +20,8 @@ typedef struct CesTopic
 	CesTopicWriter *writer; /* on the group's sender; NULL until it is needed */
 	bool is_used;			/* only then is it probed, and only then can it close the group */
 	bool needs_probe;
-	int probe_index; /* its place in the sender's running probe, or -1 */
+	bool is_being_probed;
+	int event_partition_count; /* as it was at the first record of the latest event with several */
 } CesTopic;
 
 #define ces_topic_of(iterator) dlist_container(CesTopic, group_link, (iterator).cur)
@@ -28,6 +29,7 @@ typedef struct CesTopic
 extern CesTopic *ces_topic_obtain(CesGroup *group, const char *schema, const char *table);
 extern CesTopic *ces_topic_obtain_side(CesGroup *group, CesSideTopic side);
 extern void ces_topic_use(CesTopic *topic);
+extern void ces_topic_publish_settings(const CesTopic *topic);
 extern void ces_topics_close(CesGroup *group, const CesDriver *driver);
 extern void ces_topics_forget(CesGroup *group);
 

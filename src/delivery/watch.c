@@ -42,7 +42,7 @@ awaits_probe(CesGroup *group)
 	dlist_iter iterator;
 
 	dlist_foreach(iterator, &group->topics)
-		if (ces_topic_of(iterator)->needs_probe || ces_topic_of(iterator)->probe_index >= 0)
+		if (ces_topic_of(iterator)->needs_probe || ces_topic_of(iterator)->is_being_probed)
 			return true;
 	return false;
 }
@@ -123,7 +123,7 @@ start_probe(CesSharedSender *shared, TimestampTz now)
 			/* Many groups often share one topic. */
 			if (names == NIL || strcmp(llast(names), topic->key.name) != 0)
 				names = lappend(names, topic->key.name);
-			topic->probe_index = list_length(names) - 1;
+			topic->is_being_probed = true;
 			topic->needs_probe = false;
 		}
 	}
@@ -153,9 +153,8 @@ judge_topic(CesSharedSender *shared, CesTopic *topic, CesFault *fault)
 {
 	CesSender *sender = shared->sender;
 	bool is_answered = shared->driver->probe_state(sender) == CES_PROBE_ANSWERED;
-	int index = topic->probe_index;
 
-	topic->probe_index = -1;
+	topic->is_being_probed = false;
 	if (!is_answered && was_only_delayed(shared))
 	{
 		topic->needs_probe = true;
@@ -168,7 +167,10 @@ judge_topic(CesSharedSender *shared, CesTopic *topic, CesFault *fault)
 		*fault = sender->connection_fault;
 		return false;
 	}
-	return shared->driver->read_probe(sender, index, ces_pool_writer(topic), fault);
+	if (!shared->driver->read_probe(sender, ces_pool_writer(topic), fault))
+		return false;
+	ces_topic_publish_settings(topic);
+	return true;
 }
 
 /* Returns false if a group that has failed has records on the sender. */
@@ -188,7 +190,7 @@ judge_groups(CesSharedSender *shared)
 			CesTopic *topic = ces_topic_of(topics);
 			CesFault fault;
 
-			if (topic->probe_index < 0 || judge_topic(shared, topic, &fault) ||
+			if (!topic->is_being_probed || judge_topic(shared, topic, &fault) ||
 				ces_group_access(group) == CES_ACCESS_BACKING_OFF)
 				continue;
 			ces_health_fail(group, &fault, topic->key.name, NULL);

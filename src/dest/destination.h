@@ -27,8 +27,10 @@ typedef struct CesDriver CesDriver;
 typedef struct CesConnection
 {
 	const CesDriver *driver;
-	int max_message_bytes;	   /* the destination's own limit on a record */
-	bool may_skip_compression; /* it compresses by default, and the user has not said to */
+	int max_message_bytes;		/* no record may be larger, whatever the settings */
+	const char *limit_owner;	/* who says so: a constant name */
+	bool has_lower_case_topics; /* the destination knows its topics by such names only */
+	bool may_skip_compression;	/* it compresses by default, and the user has not said to */
 } CesConnection;
 
 /* Where a sender departs from its connection's settings.  Zeroed, it does not. */
@@ -51,12 +53,21 @@ typedef struct CesSender
 	CesFault warning;
 } CesSender;
 
+/* What the destination has told us of a topic.  Zeroed, it has told nothing. */
+typedef struct CesTopicSettings
+{
+	bool is_compacted;
+	bool has_own_limit; /* or else the limit is the broker's default */
+	int max_message_bytes;
+} CesTopicSettings;
+
 /* One topic on one sender.  The driver's struct begins with this. */
 typedef struct CesTopicWriter
 {
 	char name[CES_TOPIC_NAME_SIZE];
 	int partition_count;	/* 0 until a probe has found the topic */
 	TimestampTz count_time; /* when a probe last did */
+	CesTopicSettings settings;
 } CesTopicWriter;
 
 /* Goes to the driver with a record, and comes back with its outcome.  Delivery owns the memory. */
@@ -99,7 +110,7 @@ typedef enum CesProbeState
 typedef struct CesCheckStep
 {
 	const char *name;
-	const char *result; /* "ok", "failed" or "skipped" */
+	const char *result; /* "ok", "failed", "skipped" or "warning" */
 	const char *detail;
 	int error_number; /* 0 unless it failed */
 	const char *advice;
@@ -145,6 +156,9 @@ struct CesDriver
 	 */
 	void (*send)(CesReceipt *receipt, const CesRecord *record, int partition);
 
+	/* The partition that send() would choose for this key if the topic had so many. */
+	int (*partition_of)(CesText key, int partition_count);
+
 	/* Fills in "news".  Returns whether to ask again at once. */
 	bool (*poll)(CesSender *sender, CesNews *news);
 
@@ -157,15 +171,19 @@ struct CesDriver
 	 */
 	bool (*hasten)(CesSender *sender, CesUrgency urgency);
 
-	/* A probe asks in the background whether some topics exist.  A sender runs one at a time. */
+	/*
+	 * A probe asks in the background whether some topics exist, and creates the others if the
+	 * connection is for a group with topic_options.  Names may repeat.  A sender runs one at a
+	 * time.
+	 */
 	void (*start_probe)(CesSender *sender, const List *topic_names);
 	CesProbeState (*probe_state)(CesSender *sender);
 
 	/*
-	 * Gives a finished probe's verdict on the topic at "index" in its list.  Returns true after
-	 * telling the writer its partitions, or false with the reason in "fault".
+	 * Gives a finished probe's verdict on one of its topics.  Returns true after telling the writer
+	 * its partitions and settings, or false with the reason in "fault".
 	 */
-	bool (*read_probe)(CesSender *sender, int index, CesTopicWriter *writer, CesFault *fault);
+	bool (*read_probe)(CesSender *sender, CesTopicWriter *writer, CesFault *fault);
 	void (*end_probe)(CesSender *sender);
 
 	/* Called every few minutes, for a driver that must assume that the destination forgets. */
@@ -190,6 +208,14 @@ extern const CesDestinationType *ces_destination_type(const char *name);
 extern CesConnection *ces_connection_resolve(const CesGroupConfig *group);
 extern bool ces_connection_equal(const CesConnection *a, const CesConnection *b);
 extern void ces_destinations_clean_up(void);
+
+/* Rewrites a topic's name as the destination spells it. */
+static inline void
+ces_connection_spell_topic(const CesConnection *connection, char *topic)
+{
+	for (; connection->has_lower_case_topics && *topic; topic++)
+		*topic = (char) pg_ascii_tolower(*topic);
+}
 
 /* A receipt is part of a struct that reaches into the next cache line. */
 static inline void

@@ -17,14 +17,17 @@ ces_fault_unusable_settings(CesFault *fault, const char *text)
 	strlcpy(fault->text, text, sizeof(fault->text));
 }
 
+/* The text names the limit, and the advice says how to raise that one. */
 void
-ces_fault_too_large(CesFault *fault, const char *text)
+ces_fault_too_large(CesFault *fault, const char *advice, const char *format, ...)
 {
-	*fault = (CesFault){
-		CES_FAULT_RECORD, CES_ERROR_TOO_LARGE, "the destination refused a record as too large",
-		.advice =
-			"Raise the topic's limit, or lower max_message_size_kb with ces.alter_stream_group()."};
-	strlcpy(fault->text, text, sizeof(fault->text));
+	va_list arguments;
+
+	*fault = (CesFault){CES_FAULT_RECORD, CES_ERROR_TOO_LARGE, "a record is too large",
+						.advice = advice};
+	va_start(arguments, format);
+	vsnprintf(fault->text, sizeof(fault->text), format, arguments);
+	va_end(arguments);
 }
 
 void

@@ -18,6 +18,9 @@ typedef enum CesFaultClass
 	/* There is no point in sending until a probe has succeeded. */
 	CES_FAULT_UNREACHABLE,
 
+	/* Likewise, but the destination has refused something, and a person must act first. */
+	CES_FAULT_REFUSED,
+
 	/* The destination will never take one of the records that travelled together. */
 	CES_FAULT_RECORD,
 
@@ -39,7 +42,8 @@ typedef struct CesFault
 } CesFault;
 
 extern void ces_fault_unusable_settings(CesFault *fault, const char *text);
-extern void ces_fault_too_large(CesFault *fault, const char *text);
+extern void ces_fault_too_large(CesFault *fault, const char *advice, const char *format, ...)
+	pg_attribute_printf(3, 4);
 extern void ces_fault_no_acknowledgement(CesFault *fault, const char *text);
 
 static inline bool

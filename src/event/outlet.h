@@ -41,6 +41,7 @@ typedef struct CesRecord
 	const CesTransaction *transaction;
 	int64 sequence;
 	Oid relid;
+	int segment; /* from 1; or 0 if the event is not split */
 	bool completes_event;
 } CesRecord;
 

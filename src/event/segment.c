@@ -50,6 +50,8 @@ send_segments(CesOutlet *outlet, CesChannel *channel, const CesMessage *message,
 		record->value = (CesText){out, format->wrap(out, &segment) - out};
 		Assert(segment.length > 0 || segment.is_last);
 		Assert(record->value.length <= segment.length + envelope_bytes(message));
+		if (segment.offset > 0 || !segment.is_last)
+			record->segment++;
 		record->completes_event = segment.is_last && !message->has_tombstone;
 		outlet->send(outlet, channel, record);
 

@@ -8,6 +8,7 @@
 #include "nodes/pg_list.h"
 #include "storage/spin.h"
 
+#include "catalog/topic_name.h"
 #include "shmem/shared.h"
 
 #define CES_GROUP_ERROR_SIZE 512
@@ -41,6 +42,7 @@ typedef struct CesGroupHealth
 	int failures;		   /* since it last recovered */
 	int error_number;	   /* of the latest */
 	CesPosition failed_at; /* it has recovered once this is acknowledged */
+	bool failed_at_event;  /* or else no event is to blame, and that is only where it stood */
 	Oid failed_relid;
 	bool failed_in_snapshot;
 	bool snapshot_is_stuck; /* no chunk has been acknowledged since one failed */
@@ -80,6 +82,7 @@ typedef struct CesGroupStatus
 	TransactionId snapshot_xmin;   /* vacuum is held back at this for a snapshot; or invalid */
 	TimestampTz last_error_time;
 	char last_error[CES_GROUP_ERROR_SIZE];
+	char compacted_topic[CES_TOPIC_NAME_SIZE]; /* the latest that a probe found so; or empty */
 } CesGroupStatus;
 
 extern int ces_max_stream_groups;

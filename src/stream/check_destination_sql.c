@@ -1,20 +1,22 @@
 /*
  * check_destination_sql.c
- *		The rows of ces.check_destination().
+ *		The rows of ces.check_destination(), and what ces.check_setup() knows of destinations.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/timestamp.h"
 
 #include "catalog/arguments.h"
 #include "dest/destination.h"
-#include "shmem/shared.h"
+#include "shmem/groups.h"
 
 PG_FUNCTION_INFO_V1(ces_sql_try_destination);
+PG_FUNCTION_INFO_V1(ces_sql_compacted_topics);
 
 static List *
 list_of_texts(ArrayType *array)
@@ -68,5 +70,31 @@ ces_sql_try_destination(PG_FUNCTION_ARGS)
 
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
+	return (Datum) 0;
+}
+
+/* For each group in which the worker has found a compacted topic, one such topic. */
+Datum
+ces_sql_compacted_topics(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (ces_shared == NULL)
+		return (Datum) 0;
+
+	LWLockAcquire(ces_shared->lock, LW_SHARED);
+	foreach(cell, ces_group_status_list(MyDatabaseId))
+	{
+		CesGroupStatus *group = lfirst(cell);
+		Datum values[] = {PointerGetDatum(&group->key.group_id),
+						  CStringGetTextDatum(group->compacted_topic)};
+		bool nulls[lengthof(values)] = {0};
+
+		if (group->compacted_topic[0] != '\0')
+			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	LWLockRelease(ces_shared->lock);
 	return (Datum) 0;
 }

@@ -13,6 +13,15 @@ RETURN (SELECT service = 'Event Hubs' FROM ces_internal.destination_types() WHER
 CREATE FUNCTION ces_internal.topic_name(pattern text, schema_name text, table_name text) RETURNS text
 LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'ces_sql_topic_name';
 
+-- Event Hubs keeps names in lower case, and a Kafka client compares them exactly.  The group keeps
+-- its topic as it was typed, since the beginning of a pattern is part of Debezium's keys.
+CREATE FUNCTION ces_internal.spelled_topic(g ces.group_config, topic text) RETURNS text IMMUTABLE
+RETURN CASE WHEN ces_internal.is_event_hubs((g).destination_type) THEN lower(topic COLLATE "C") ELSE topic END;
+
+CREATE FUNCTION ces_internal.table_topic(g ces.group_config, relid regclass) RETURNS text STABLE
+RETURN (SELECT ces_internal.spelled_topic(g, ces_internal.topic_name((g).topic, n.nspname, c.relname))
+        FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace WHERE c.oid = relid);
+
 CREATE FUNCTION ces_internal.refuse_location(message text, hint text) RETURNS void STABLE
 RETURN ces_internal.fail('invalid_parameter_value', CES_ERROR_BAD_LOCATION, message, hint);
 
@@ -105,12 +114,6 @@ BEGIN
         PERFORM ces_internal.fail('invalid_parameter_value', CES_ERROR_BAD_PORT,
                                   'destination_location has the port of AMQP',
                                   'ces uses the Kafka endpoint, on port 9093.');
-    END IF;
-
-    -- Event Hubs keeps names in lower case, and a Kafka client compares them exactly.  A pattern is
-    -- left alone, since its beginning is part of Debezium's keys.
-    IF is_event_hubs AND g.topic !~ '\{' THEN
-        g.topic := lower(g.topic COLLATE "C");
     END IF;
     RETURN g;
 END $$;

@@ -55,15 +55,24 @@ BEGIN
     RETURN g;
 END $$;
 
-CREATE FUNCTION ces_internal.checked_message_size(kilobytes integer) RETURNS integer STABLE
-RETURN ces_internal.in_range(kilobytes, 'max_message_size_kb', 128, 1024, CES_ERROR_SIZE_OUT_OF_RANGE);
+-- The group's encoding and destination must be set.  NULL keeps its size, if it has one.  A record
+-- that cannot be split gets all the room that the destination may give.
+CREATE FUNCTION ces_internal.with_message_size(g ces.group_config, kilobytes integer) RETURNS ces.group_config
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    splits boolean := (SELECT can_segment FROM ces_internal.encodings() WHERE name = g.encoding);
+    highest integer := CASE WHEN splits OR ces_internal.is_event_hubs(g.destination_type) THEN 1024 ELSE 102400 END;
+BEGIN
+    g.max_message_size_kb := coalesce(ces_internal.in_range(kilobytes, 'max_message_size_kb', 128, highest, CES_ERROR_SIZE_OUT_OF_RANGE),
+                                      CASE WHEN g.max_message_size_kb <= highest THEN g.max_message_size_kb
+                                           WHEN splits THEN 256 ELSE highest END);
+    RETURN g;
+END $$;
 
 CREATE FUNCTION ces_internal.checked_column_size(kilobytes integer) RETURNS integer STABLE
 RETURN ces_internal.in_range(kilobytes, 'max_column_size_kb', 1, 1048576, CES_ERROR_SIZE_OUT_OF_RANGE);
 
--- A format that cannot be split gets as much room as any destination gives.
-CREATE FUNCTION ces_internal.with_encoding(g ces.group_config, encoding text, max_message_size_kb integer,
-                                           include_schemas boolean) RETURNS ces.group_config
+CREATE FUNCTION ces_internal.with_encoding(g ces.group_config, encoding text, include_schemas boolean) RETURNS ces.group_config
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     chosen record;
@@ -71,8 +80,6 @@ BEGIN
     g.encoding := ces_internal.keyword(coalesce(encoding, 'JSON'), 'encoding',
                                        VARIADIC ARRAY(SELECT name FROM ces_internal.encodings()));
     SELECT * INTO STRICT chosen FROM ces_internal.encodings() WHERE name = g.encoding;
-    g.max_message_size_kb := coalesce(ces_internal.checked_message_size(max_message_size_kb),
-                                      CASE WHEN chosen.can_segment THEN 256 ELSE 1024 END);
     IF include_schemas AND NOT chosen.has_schemas THEN
         PERFORM ces_internal.fail('invalid_parameter_value', NULL,
                                   format('include_schemas is only for the %s encoding', string_agg(name, ' or ')),
@@ -117,13 +124,14 @@ BEGIN
     g.paused := false;
     g.suspended := false;
     g.max_column_size_kb := ces_internal.checked_column_size(max_column_size_kb);
-    g := ces_internal.with_encoding(g, encoding, max_message_size_kb, include_schemas::boolean);
+    g := ces_internal.with_encoding(g, encoding, include_schemas::boolean);
     g.first_segment_index := ces_internal.in_range(coalesce(first_segment_index, 1), 'first_segment_index', 0, 1, NULL);
     g.ddl_events := ddl_events::boolean IS TRUE;
     g := ces_internal.with_partitioning(g, partition_key_scheme, partition_key_column_name);
     g := ces_internal.with_destination(g, destination_type, destination_location, destination_credential,
                                        client_options);
     g := ces_internal.with_format_options(g, format_options);
+    g := ces_internal.with_message_size(g, max_message_size_kb);
     g := ces_internal.with_topic_options(g, topic_options);
 
     INSERT INTO ces.group_config SELECT g.*;
@@ -146,9 +154,9 @@ BEGIN
     IF num_nonnulls(destination_type, destination_location, destination_credential) > 0 THEN
         PERFORM ces_internal.require_table_reader(g, relid, 'redirect') FROM ces.group_member WHERE group_id = g.group_id;
     END IF;
-    g.max_message_size_kb := coalesce(ces_internal.checked_message_size(max_message_size_kb), g.max_message_size_kb);
     g := ces_internal.with_destination(g, destination_type, destination_location, destination_credential,
                                        client_options);
+    g := ces_internal.with_message_size(g, max_message_size_kb);
     g := ces_internal.with_topic_options(g, topic_options);
 
     UPDATE ces.group_config AS c

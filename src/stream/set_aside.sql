@@ -87,7 +87,7 @@ BEGIN
                                                now_lsn, now_lsn, i.sequence, i.row_major, i.row_minor)
         WHERE NOT EXISTS (SELECT FROM ces_internal.events_to_set_aside AS r
                           WHERE (r.group_id, r.row_major, r.row_minor) = (g.group_id, i.row_major, i.row_minor));
-    ELSIF NOT s.failed_in_snapshot THEN
+    ELSIF NOT s.failed_in_snapshot AND s.failed_lsn IS NOT NULL THEN
         PERFORM ces_internal.request_set_aside(g, 'event', s.failed_relid, format('event %s of this commit', s.failed_sequence),
                                                s.failed_lsn, s.failed_lsn, s.failed_sequence);
     ELSE

@@ -126,7 +126,8 @@ emit_group(FunctionCallInfo fcinfo, CesGroupStatus *group)
 	add(&row, Int64GetDatum(group->errors));
 	add_text(&row, group->last_error);
 	add_time(&row, group->last_error_time);
-	add_lsn(&row, progress.health.failed_at.lsn);
+	add_lsn(&row,
+			progress.health.failed_at_event ? progress.health.failed_at.lsn : InvalidXLogRecPtr);
 	add(&row, Int64GetDatum(progress.health.failed_at.sequence));
 	add_if(&row, OidIsValid(progress.health.failed_relid),
 		   ObjectIdGetDatum(progress.health.failed_relid));

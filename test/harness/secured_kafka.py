@@ -2,7 +2,8 @@
 
 import base64
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from confluent_kafka.admin._acl import AclBinding, AclBindingFilter
 
@@ -84,6 +85,17 @@ class SecuredKafka(Kafka):
     def unrestrict(self, topic: str) -> None:
         bindings = AclBindingFilter("TOPIC", topic, "LITERAL", "User:*", "*", "ANY", "ANY")
         self.admin.delete_acls([bindings])[bindings].result(TIMEOUT)
+
+    @contextmanager
+    def without_cluster_right(self, operation: str) -> Iterator[None]:
+        """Meanwhile, those who log in may not do this with the cluster as a whole."""
+        rule = ("BROKER", "kafka-cluster", "LITERAL", "User:*", "*", operation, "DENY")
+        binding, bindings = AclBinding(*rule), AclBindingFilter(*rule)
+        self.admin.create_acls([binding])[binding].result(TIMEOUT)
+        try:
+            yield
+        finally:
+            self.admin.delete_acls([bindings])[bindings].result(TIMEOUT)
 
     def _tls_properties(self) -> dict[str, str | int]:
         trusted = self.directory / "trusted.pem"

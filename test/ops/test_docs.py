@@ -42,6 +42,7 @@ GIVEN = {
     "destinations.md-1": ORDERS,
     "destinations.md-3": STREAMING,
     "destinations.md-4": STREAMING,
+    "destinations.md-5": STREAMING,
     "from-debezium.md": ORDERS
     + """SELECT pg_create_logical_replication_slot('debezium', 'pgoutput');
          CREATE PUBLICATION dbz_publication FOR TABLE orders;""",

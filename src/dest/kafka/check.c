@@ -182,11 +182,15 @@ fail_to_connect(Check *check)
 					 fault);
 }
 
-/* Not being reached is no refusal: another address or another broker may yet answer. */
+/*
+ * Not being reached is no refusal: another address or another broker may yet answer.  Nor is a
+ * failed login, while another password may yet work.
+ */
 static bool
-is_refused(const CesFault *fault)
+is_refused(const Check *check, const CesFault *fault)
 {
-	return ces_fault_is_set(fault) && fault->number != CES_ERROR_UNREACHABLE;
+	return ces_fault_is_set(fault) && fault->number != CES_ERROR_UNREACHABLE &&
+		   (fault->number != CES_ERROR_LOGIN || check->connection->second_password == NULL);
 }
 
 static bool
@@ -196,9 +200,9 @@ ask_for_topics(Check *check, const List *topics)
 
 	for (;;)
 	{
-		check->probe = ces_probe_start(&check->client, topics);
+		check->probe = ces_probe_start(&check->client, topics, CES_PROBE_TO_CHECK);
 		while (!ces_thread_is_done(&check->probe->thread))
-			if (!wait_for_news(check) || is_refused(fault))
+			if (!wait_for_news(check) || is_refused(check, fault))
 				return fail_to_connect(check);
 
 		if (check->probe->result == RD_KAFKA_RESP_ERR_NO_ERROR)
@@ -264,15 +268,40 @@ report_topics(List *steps, const Check *check)
 		const CesProbedTopic *topic = &check->probe->topics[i];
 		CesFault fault;
 
-		ces_kafka_fault(&fault, CES_FAULT_UNREACHABLE, topic->result, NULL);
 		if (topic->result != RD_KAFKA_RESP_ERR_NO_ERROR)
+		{
+			ces_probed_topic_fault(topic, &fault);
 			steps = add_failure(steps, "topic", psprintf("\"%s\": ", topic->name), &fault);
+		}
+		else if (topic->can_be_created)
+			steps = add_step(steps, "topic", "ok", psprintf("\"%s\" will be created", topic->name));
 		else
 			steps =
 				add_step(steps, "topic", "ok",
 						 psprintf("\"%s\" has %d partition%s", topic->name, topic->partition_count,
 								  topic->partition_count == 1 ? "" : "s"));
 	}
+	return steps;
+}
+
+/* A warning's detail is only the topic's name; stream/compaction.sql judges what it would lose. */
+static List *
+report_compaction(List *steps, const Check *check)
+{
+	const char *unreadable = NULL;
+
+	for (int i = 0; check->failed_stage == STAGE_COUNT && i < check->probe->topic_count; i++)
+	{
+		const CesProbedTopic *topic = &check->probe->topics[i];
+
+		if (topic->settings.is_compacted)
+			steps = add_step(steps, "compaction", "warning", pstrdup(topic->name));
+		else if (topic->settings_are_denied && unreadable == NULL)
+			unreadable = topic->name;
+	}
+	if (unreadable != NULL)
+		steps = add_step(steps, "compaction", "skipped",
+						 psprintf("the login lacks DescribeConfigs on \"%s\"", unreadable));
 	return steps;
 }
 
@@ -307,7 +336,7 @@ ces_kafka_check(const CesGroupConfig *group, const CesConnection *connection, co
 	{
 		if (open_client(check) && get_token(check) && look_up_names(check))
 			ask_for_topics(check, topics);
-		steps = report_topics(report_stages(check), check);
+		steps = report_compaction(report_topics(report_stages(check), check), check);
 	}
 	PG_FINALLY();
 	{

@@ -171,6 +171,19 @@ is_consequence(const CesClient *client, rd_kafka_resp_err_t code)
 	return known != RD_KAFKA_RESP_ERR_NO_ERROR && code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN;
 }
 
+/* The client keeps it for good.  If it is refused too, the next client begins with the first. */
+static void
+use_second_password(CesClient *client)
+{
+	const CesKafkaConnection *connection = (const CesKafkaConnection *) client->sender.connection;
+
+	if (connection->second_password != NULL)
+		rd_kafka_error_destroy(
+			rd_kafka_sasl_set_credentials(client->handle,
+										  ces_kafka_property(connection, "sasl.username"),
+										  connection->second_password));
+}
+
 static void
 note_error(CesClient *client, rd_kafka_event_t *event)
 {
@@ -186,7 +199,10 @@ note_error(CesClient *client, rd_kafka_event_t *event)
 	}
 
 	if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION)
+	{
 		ces_renewal_hasten(&client->renewal);
+		use_second_password(client);
+	}
 	if (!is_consequence(client, code))
 		ces_kafka_fault(&client->sender.connection_fault, CES_FAULT_UNREACHABLE, code,
 						rd_kafka_event_error_string(event));

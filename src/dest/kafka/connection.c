@@ -9,8 +9,8 @@
 #include "dest/kafka/library.h"
 #include "dest/kafka/options.h"
 
-/* Just under what an Apache Kafka broker takes by default. */
-#define KAFKA_MAX_MESSAGE_BYTES (1024 * 1024)
+/* Past 100 MiB, the default of socket.request.max.bytes, a broker drops the connection unasked. */
+#define KAFKA_MAX_MESSAGE_BYTES 100000000
 
 /* Past 1,046,528 bytes Event Hubs drops the connection with no error, however often we try. */
 #define EVENT_HUBS_MAX_MESSAGE_BYTES 1000000
@@ -153,6 +153,27 @@ host_of(const CesGroupConfig *group)
 	return port ? pnstrdup(group->brokers, port - group->brokers) : group->brokers;
 }
 
+/*
+ * The string of a hub's own policy names that hub, and the string of a namespace's names none.  A
+ * key does not show which it is, so client.c tries the second if the first is refused.
+ */
+static void
+log_in_by_policy(CesKafkaConnection *connection, const CesGroupConfig *group,
+				 const CesCredential *credential)
+{
+	char *string = psprintf("Endpoint=sb://%s/;SharedAccessKeyName=%s;SharedAccessKey=%s",
+							host_of(group), credential->user_name, credential->secret);
+
+	log_in_by_password(connection, NULL, "$ConnectionString", string);
+	if (!ces_topic_is_template(group->topic))
+	{
+		char *hub = pstrdup(group->topic);
+
+		ces_connection_spell_topic(&connection->base, hub);
+		connection->second_password = psprintf("%s;EntityPath=%s", string, hub);
+	}
+}
+
 static void
 set_login(CesKafkaConnection *connection, const CesGroupConfig *group,
 		  const CesCredential *credential, bool is_event_hubs)
@@ -161,10 +182,7 @@ set_login(CesKafkaConnection *connection, const CesGroupConfig *group,
 	{
 		case CES_CREDENTIAL_PASSWORD:
 			if (is_event_hubs)
-				log_in_by_password(
-					connection, NULL, "$ConnectionString",
-					psprintf("Endpoint=sb://%s/;SharedAccessKeyName=%s;SharedAccessKey=%s",
-							 host_of(group), credential->user_name, credential->secret));
+				log_in_by_policy(connection, group, credential);
 			else
 				log_in_by_password(connection, credential->mechanism, credential->user_name,
 								   credential->secret);
@@ -220,12 +238,20 @@ ces_kafka_resolve(const CesGroupConfig *group, CesService service)
 
 	connection->base.max_message_bytes =
 		is_event_hubs ? EVENT_HUBS_MAX_MESSAGE_BYTES : KAFKA_MAX_MESSAGE_BYTES;
+	connection->base.limit_owner = is_event_hubs ? "Event Hubs" : "ces";
+	connection->base.has_lower_case_topics = is_event_hubs;
 	connection->base.may_skip_compression = !is_event_hubs;
+	connection->reads_settings = !is_event_hubs;
+	connection->topic_options = group->topic_options;
 	set_properties(connection, common_properties);
 	set_properties(connection, is_event_hubs ? event_hubs_properties : kafka_properties);
 	set_property(connection, "message.max.bytes",
 				 psprintf("%d", connection->base.max_message_bytes));
 	set_property(connection, "bootstrap.servers", group->brokers);
+
+	/* The broker would get in before us, with its defaults. */
+	if (group->topic_options != NIL)
+		set_property(connection, "allow.auto.create.topics", "false");
 	suit_library(connection);
 	set_client_options(connection, group->client_options);
 	if (group->credential != NULL)
@@ -249,17 +275,27 @@ copy_text(const char *text)
 	return text ? pstrdup(text) : NULL;
 }
 
+static List *
+copy_texts(const List *texts)
+{
+	List *copy = NIL;
+	ListCell *cell;
+
+	foreach(cell, texts)
+		copy = lappend(copy, pstrdup(lfirst(cell)));
+	return copy;
+}
+
 CesKafkaConnection *
 ces_kafka_copy(const CesKafkaConnection *connection)
 {
 	CesKafkaConnection *copy = palloc(sizeof(CesKafkaConnection));
 	CesTokenSource *source = &copy->token_source;
-	ListCell *cell;
 
 	*copy = *connection;
-	copy->properties = NIL;
-	foreach(cell, connection->properties)
-		copy->properties = lappend(copy->properties, pstrdup(lfirst(cell)));
+	copy->properties = copy_texts(copy->properties);
+	copy->topic_options = copy_texts(copy->topic_options);
+	copy->second_password = copy_text(copy->second_password);
 	copy->problem = copy_text(copy->problem);
 	source->resource = copy_text(source->resource);
 	source->tenant_id = copy_text(source->tenant_id);
@@ -272,6 +308,17 @@ static bool
 same_text(const char *a, const char *b)
 {
 	return a == b || (a != NULL && b != NULL && strcmp(a, b) == 0);
+}
+
+static bool
+same_texts(const List *a, const List *b)
+{
+	if (list_length(a) != list_length(b))
+		return false;
+	for (int i = list_length(a) - 1; i >= 0; i--)
+		if (!same_text(list_nth(a, i), list_nth(b, i)))
+			return false;
+	return true;
 }
 
 static bool
@@ -288,11 +335,8 @@ ces_kafka_is_same(const CesConnection *one, const CesConnection *other)
 	const CesKafkaConnection *a = (const CesKafkaConnection *) one;
 	const CesKafkaConnection *b = (const CesKafkaConnection *) other;
 
-	if (list_length(a->properties) != list_length(b->properties))
-		return false;
-	for (int i = list_length(a->properties) - 1; i >= 0; i--)
-		if (!same_text(list_nth(a->properties, i), list_nth(b->properties, i)))
-			return false;
-	return same_text(a->problem, b->problem) &&
+	return same_texts(a->properties, b->properties) &&
+		   same_texts(a->topic_options, b->topic_options) &&
+		   same_text(a->second_password, b->second_password) && same_text(a->problem, b->problem) &&
 		   same_token_source(&a->token_source, &b->token_source);
 }

@@ -13,6 +13,9 @@ typedef struct CesKafkaConnection
 	CesConnection base;
 	List *properties; /* C strings: a name, its value, the next name...; later ones win */
 	CesTokenSource token_source;
+	const char *second_password; /* to try if the first is refused; or NULL */
+	List *topic_options; /* C strings, like the properties; NIL unless we create missing topics */
+	bool reads_settings; /* every probe asks for its topics' settings */
 
 	/* Unless this is NULL, it says why the group's settings cannot be used. */
 	const char *problem;

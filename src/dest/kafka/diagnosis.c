@@ -149,7 +149,15 @@ ces_kafka_fault(CesFault *fault, CesFaultClass class, rd_kafka_resp_err_t code, 
 	Assert(text != fault->text);
 
 	if (is_too_large)
-		ces_fault_too_large(fault, text);
+	{
+		ces_fault_too_large(
+			fault,
+			code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE
+				? "Raise the topic's max.message.bytes, which is the broker's message.max.bytes by default."
+				: "Raise the topic's segment.bytes.",
+			"%s", text);
+		fault->code = code;
+	}
 	else
 	{
 		Diagnosis diagnosis;
@@ -162,4 +170,54 @@ ces_kafka_fault(CesFault *fault, CesFaultClass class, rd_kafka_resp_err_t code, 
 		fault->advice = diagnosis.advice;
 	}
 	fault->class = class == CES_FAULT_TRY_AGAIN && blames_record ? CES_FAULT_RECORD : class;
+}
+
+/* Describes the refusal of a record, with what we know of its topic. */
+void
+ces_kafka_record_fault(CesFault *fault, rd_kafka_resp_err_t code, const CesTopicSettings *topic)
+{
+	if (code != RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE || topic->max_message_bytes == 0)
+		ces_kafka_fault(fault, CES_FAULT_TRY_AGAIN, code, NULL);
+	else if (topic->has_own_limit)
+		ces_fault_too_large(fault, "Raise that setting of the topic.",
+							"the topic's max.message.bytes is %d", topic->max_message_bytes);
+	else
+		ces_fault_too_large(fault, "Give the topic a higher max.message.bytes of its own.",
+							"the broker's message.max.bytes is %d", topic->max_message_bytes);
+}
+
+/* Describes a failure to create a topic. */
+void
+ces_kafka_creation_fault(CesFault *fault, rd_kafka_resp_err_t code, const char *text)
+{
+	*fault = (CesFault){CES_FAULT_REFUSED, CES_ERROR_NO_TOPIC, .code = code};
+	strlcpy(fault->text, text, sizeof(fault->text));
+
+	switch (code)
+	{
+		case RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED:
+		case RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED:
+			fault->number = CES_ERROR_NOT_AUTHORIZED;
+			fault->problem = "the login may not create the topic";
+			fault->advice =
+				"Grant it Create and Write, or create the topic yourself and grant it Write.";
+			break;
+		case RD_KAFKA_RESP_ERR_INVALID_CONFIG:
+		case RD_KAFKA_RESP_ERR_INVALID_PARTITIONS:
+		case RD_KAFKA_RESP_ERR_INVALID_REPLICATION_FACTOR:
+		case RD_KAFKA_RESP_ERR_INVALID_REQUEST:
+		case RD_KAFKA_RESP_ERR_POLICY_VIOLATION:
+		case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION:
+		case RD_KAFKA_RESP_ERR__INVALID_ARG:
+		case RD_KAFKA_RESP_ERR__UNSUPPORTED_FEATURE:
+			fault->problem = "the destination refused to create the topic";
+			fault->advice =
+				"Correct topic_options or the location with ces.alter_stream_group(), or create the topic yourself.";
+			break;
+		default:
+			fault->class = CES_FAULT_UNREACHABLE;
+			fault->problem = "could not create the topic";
+			fault->advice = "It will be tried again. Check the health of the cluster's controller.";
+			break;
+	}
 }

@@ -105,7 +105,7 @@ is_consequence(rd_kafka_resp_err_t code)
 static void
 refuse(Producer *producer, CesNews *news, CesReceipt *receipt, rd_kafka_resp_err_t code)
 {
-	ces_kafka_fault(&producer->refusal, CES_FAULT_TRY_AGAIN, code, NULL);
+	ces_kafka_record_fault(&producer->refusal, code, &receipt->writer->settings);
 	news->failure = &producer->refusal;
 	news->refused = receipt;
 }
@@ -219,7 +219,7 @@ start_probe(CesSender *sender, const List *topic_names)
 
 	Assert(producer->probe == NULL);
 	if (producer->client.handle != NULL)
-		producer->probe = ces_probe_start(&producer->client, topic_names);
+		producer->probe = ces_probe_start(&producer->client, topic_names, CES_PROBE_TO_SEND);
 }
 
 static CesProbeState
@@ -235,17 +235,24 @@ probe_state(CesSender *sender)
 }
 
 static bool
-read_probe(CesSender *sender, int index, CesTopicWriter *writer, CesFault *fault)
+read_probe(CesSender *sender, CesTopicWriter *writer, CesFault *fault)
 {
 	const CesProbe *probe = ((Producer *) sender)->probe;
-	rd_kafka_resp_err_t result = probe->result ? probe->result : probe->topics[index].result;
+	const CesProbedTopic *topic = ces_probed_topic(probe, writer->name);
 
-	Assert(index < probe->topic_count && strcmp(probe->topics[index].name, writer->name) == 0);
-	if (result == RD_KAFKA_RESP_ERR_NO_ERROR)
-		ces_topic_writer_set_partition_count(writer, probe->topics[index].partition_count);
+	Assert(topic != NULL);
+	if (probe->result != RD_KAFKA_RESP_ERR_NO_ERROR)
+		ces_kafka_fault(fault, CES_FAULT_UNREACHABLE, probe->result, NULL);
+	else if (topic->result != RD_KAFKA_RESP_ERR_NO_ERROR)
+		ces_probed_topic_fault(topic, fault);
 	else
-		ces_kafka_fault(fault, CES_FAULT_UNREACHABLE, result, NULL);
-	return result == RD_KAFKA_RESP_ERR_NO_ERROR;
+	{
+		if (topic->settings.max_message_bytes > 0)
+			writer->settings = topic->settings;
+		ces_topic_writer_set_partition_count(writer, topic->partition_count);
+		return true;
+	}
+	return false;
 }
 
 static void
@@ -263,6 +270,7 @@ const CesDriver ces_kafka_driver = {.parse_options = ces_options_parse,
 									.open_topic = open_topic,
 									.close_topic = ces_topic_writer_close,
 									.send = ces_topic_writer_send,
+									.partition_of = ces_kafka_partition_of,
 									.poll = poll_sender,
 									.flush = flush,
 									.hasten = hasten,

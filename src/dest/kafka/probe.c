@@ -7,6 +7,9 @@
  */
 #include "postgres.h"
 
+#include "lib/qunique.h"
+
+#include "dest/kafka/admin.h"
 #include "dest/kafka/probe.h"
 
 #define REQUEST_TIMEOUT_MS 3000
@@ -18,19 +21,24 @@
 #define MAX_ROUNDS 4
 #define PAUSE_BETWEEN_ROUNDS_US 400000
 
+/* One that we have created takes as long as the broker needs for all those before it. */
+#define MAX_ROUNDS_AFTER_CREATION 35
+#define FIRST_PAUSE_AFTER_CREATION_US 20000
+#define MAX_PAUSE_AFTER_CREATION_US 1000000
+
 static void
 take_answer(CesProbe *probe, const rd_kafka_metadata_topic_t *answer)
 {
-	if (answer->err == RD_KAFKA_RESP_ERR_NO_ERROR && answer->partition_cnt == 0)
+	CesProbedTopic *topic = ces_probed_topic(probe, answer->topic);
+
+	if (topic == NULL || topic->refusal[0] != '\0' || topic->can_be_created ||
+		(answer->err == RD_KAFKA_RESP_ERR_NO_ERROR && answer->partition_cnt == 0))
 		return;
 
-	for (int i = 0; i < probe->topic_count; i++)
-	{
-		if (strcmp(probe->topics[i].name, answer->topic) != 0)
-			continue;
-		probe->topics[i].result = answer->err;
-		probe->topics[i].partition_count = answer->partition_cnt;
-	}
+	topic->result = answer->err;
+	topic->partition_count = answer->partition_cnt;
+	if (probe->leader < 0 && answer->partition_cnt > 0)
+		probe->leader = answer->partitions[0].leader;
 }
 
 /* NULL asks for every topic that has a handle.  Returns false if the probe should end. */
@@ -78,8 +86,8 @@ ask_for_all(CesProbe *probe)
 static bool
 may_appear(const CesProbedTopic *topic)
 {
-	return topic->result == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ||
-		   topic->result == RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE;
+	return topic->refusal[0] == '\0' && (topic->result == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART ||
+										 topic->result == RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE);
 }
 
 /* Returns whether another round could give a different answer. */
@@ -99,15 +107,54 @@ ask_round(CesProbe *probe)
 	return any_may_appear;
 }
 
+static bool
+awaits_topics(const CesProbe *probe)
+{
+	for (int i = 0; i < probe->topic_count; i++)
+		if (may_appear(&probe->topics[i]))
+			return true;
+	return false;
+}
+
+static void
+create_missing_topics(CesProbe *probe)
+{
+	long pause_us = FIRST_PAUSE_AFTER_CREATION_US;
+
+	ces_admin_create_topics(probe);
+	for (int round = 0; round < MAX_ROUNDS_AFTER_CREATION && awaits_topics(probe); round++)
+	{
+		pg_usleep(pause_us);
+		pause_us = Min(2 * pause_us, MAX_PAUSE_AFTER_CREATION_US);
+		if (ces_thread_is_abandoned(&probe->thread) || !ask_for_all(probe))
+			return;
+	}
+}
+
+/* The first question soon tells whether a broker is up; the second settles all that exist. */
+static bool
+find_existing_topics(CesProbe *probe)
+{
+	return ask_by_name(probe, &probe->topics[0]) && (probe->topic_count == 1 || ask_for_all(probe));
+}
+
 static void
 run_probe(CesThread *thread)
 {
 	CesProbe *probe = (CesProbe *) thread;
 
-	/* The first question soon tells whether a broker is up; the second settles all that exist. */
-	if (probe->topic_count <= 1 || (ask_by_name(probe, &probe->topics[0]) && ask_for_all(probe)))
+	if (probe->topic_options != NULL)
+	{
+		if (find_existing_topics(probe))
+			create_missing_topics(probe);
+	}
+	else if (probe->topic_count == 1 || find_existing_topics(probe))
 		for (int round = 1; ask_round(probe) && round < MAX_ROUNDS; round++)
 			pg_usleep(PAUSE_BETWEEN_ROUNDS_US);
+
+	if (probe->reads_settings && probe->result == RD_KAFKA_RESP_ERR_NO_ERROR &&
+		!ces_thread_is_abandoned(thread))
+		ces_admin_read_settings(probe);
 
 	for (int i = 0; i < probe->topic_count; i++)
 		if (probe->topics[i].handle)
@@ -121,20 +168,56 @@ free_probe(CesThread *thread)
 	free(thread);
 }
 
-CesProbe *
-ces_probe_start(CesClient *client, const List *topic_names)
+static Size
+packed_size(const List *texts)
 {
-	int count = list_length(topic_names);
-	CesProbe *probe = ces_thread_alloc(offsetof(CesProbe, topics) + count * sizeof(CesProbedTopic));
+	Size size = 1;
+	ListCell *cell;
 
+	foreach(cell, texts)
+		size += strlen(lfirst(cell)) + 1;
+	return size;
+}
+
+/* The thread may outlast the connection, so it gets a copy.  "space" is zeroed. */
+static const char *
+pack(char *space, const List *texts)
+{
+	char *out = space;
+	ListCell *cell;
+
+	foreach(cell, texts)
+		out = stpcpy(out, lfirst(cell)) + 1;
+	return space;
+}
+
+CesProbe *
+ces_probe_start(CesClient *client, const List *topic_names, CesProbePurpose purpose)
+{
+	const CesKafkaConnection *connection = (const CesKafkaConnection *) client->sender.connection;
+	int count = list_length(topic_names);
+	CesProbe *probe = ces_thread_alloc(offsetof(CesProbe, topics) + count * sizeof(CesProbedTopic) +
+									   packed_size(connection->topic_options));
+
+	Assert(count > 0);
 	probe->handle = client->handle;
 	probe->share = ces_client_share(client);
-	probe->topic_count = count;
+	probe->only_validates = purpose == CES_PROBE_TO_CHECK;
+	probe->reads_settings = purpose == CES_PROBE_TO_CHECK || connection->reads_settings;
+	probe->leader = -1;
+	if (connection->topic_options != NIL)
+		probe->topic_options = pack((char *) &probe->topics[count], connection->topic_options);
+
 	for (int i = 0; i < count; i++)
 	{
 		strlcpy(probe->topics[i].name, list_nth(topic_names, i), CES_TOPIC_NAME_SIZE);
 		probe->topics[i].result = RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
 	}
+
+	/* A broker refuses to create a topic that one request names twice. */
+	qsort(probe->topics, count, sizeof(CesProbedTopic), ces_compare_topic_names);
+	probe->topic_count =
+		qunique(probe->topics, count, sizeof(CesProbedTopic), ces_compare_topic_names);
 	ces_thread_start(&probe->thread, run_probe, free_probe);
 	return probe;
 }

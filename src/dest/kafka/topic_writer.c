@@ -85,13 +85,19 @@ ces_topic_writer_close(CesTopicWriter *base)
 }
 
 /* The Java client's hash, so that a key keeps its partition when ces takes over a topic. */
+int
+ces_kafka_partition_of(CesText key, int partition_count)
+{
+	return rd_kafka_msg_partitioner_murmur2(NULL, key.data, key.length, partition_count, NULL,
+											NULL);
+}
+
 static int
 choose_partition(Writer *writer, CesText key)
 {
 	if (key.data == NULL)
 		return writer->keyless_count++ % writer->base.partition_count;
-	return rd_kafka_msg_partitioner_murmur2(NULL, key.data, key.length,
-											writer->base.partition_count, NULL, NULL);
+	return ces_kafka_partition_of(key, writer->base.partition_count);
 }
 
 /* Returns false if librdkafka refuses the topic. */

@@ -26,4 +26,6 @@ extern void ces_topic_writer_set_partition_count(CesTopicWriter *base, int count
 extern void ces_topic_writer_send(CesReceipt *receipt, const CesRecord *record, int partition);
 extern void ces_topic_writer_take_report(CesReceipt *receipt, const rd_kafka_message_t *report);
 
+extern int ces_kafka_partition_of(CesText key, int partition_count);
+
 #endif

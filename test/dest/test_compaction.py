@@ -1,0 +1,62 @@
+"""The checks say beforehand what a compacted topic would lose."""
+
+import pytest
+
+from harness import wait_until
+
+CHECK = "SELECT result, detail FROM ces.check_destination(%s) WHERE step = 'compaction'"
+SETUP = "SELECT status, detail FROM ces.check_setup() WHERE check_name = 'compaction'"
+
+
+@pytest.fixture(autouse=True)
+def _tables(db):
+    db.execute("CREATE TABLE keyed (id int PRIMARY KEY); CREATE TABLE keyless (id int)")
+
+
+def compacted(kafka, topic=None):
+    topic = topic or kafka.unused_topic_name()
+    kafka.create_topic(topic, config={"cleanup.policy": "compact,delete"})
+    return topic
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "words"),
+    [
+        ("keyed", {}, "last segment"),
+        ("keyless", {"encoding": "Debezium"}, "public.keyless has no key"),
+        ("keyed", {"encoding": "Debezium", "partition_key_scheme": "Table"}, "scheme Table"),
+    ],
+)
+def test_both_checks_warn(db, kafka, stream, table, options, words):
+    group = stream(table, topic=compacted(kafka), **options)
+    for rows in db.rows(CHECK, group.group), wait_until(lambda: db.rows(SETUP)):
+        ((status, detail),) = rows
+        assert status == "warning"
+        assert group.topic in detail
+        assert words in detail
+
+
+def test_only_the_topics_that_would_lose_something(db, kafka, stream):
+    prefix = kafka.unused_topic_name()
+    compacted(kafka, f"{prefix}.keyed")
+    kafka.create_topic(f"{prefix}.keyless")
+    safe = stream("keyed", "keyless", topic=prefix + ".{table}", group="safe", encoding="Debezium")
+    plain = stream("keyless")
+    db.execute("INSERT INTO keyed VALUES (1); INSERT INTO keyless VALUES (1)")
+    safe.wait_for_delivery()
+    assert db.rows(CHECK, safe.group) == db.rows(CHECK, plain.group) == db.rows(SETUP) == []
+
+
+def test_a_topic_that_has_yet_to_be_created(db, kafka, stream):
+    topic = kafka.unused_topic_name() + ".{table}"
+    options = {"encoding": "Debezium", "topic_options": "cleanup.policy=compact"}
+    group = stream("keyed", "keyless", topic=topic, **options)
+    for ((status, detail),) in db.rows(CHECK, group.group), db.rows(SETUP):
+        assert status == "warning"
+        assert "public.keyless has no key" in detail
+
+
+def test_key_columns_are_a_key(db, kafka, stream):
+    group = stream(topic=compacted(kafka), encoding="Debezium")
+    group.add("keyless", key_columns="id")
+    assert db.rows(CHECK, group.group) == []
