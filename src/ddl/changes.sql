@@ -115,7 +115,7 @@ END $$;
 
 -- "notes" are all of one table, oldest first.
 CREATE FUNCTION ces_internal.table_changes(notes jsonb[]) RETURNS SETOF jsonb
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
     was jsonb := notes[1];
     is_now jsonb := ces_internal.table_shape((was->>'relid')::oid);
@@ -131,6 +131,7 @@ BEGIN
     END IF;
     RETURN QUERY SELECT ces_internal.column_changes(was, is_now, notes);
     RETURN QUERY SELECT ces_internal.index_changes(was, is_now);
+    RETURN QUERY SELECT ces_internal.key_schema_changes(was, is_now) WHERE was->'key_fields' <> 'null';
 END $$;
 
 CREATE FUNCTION ces_internal.partition_change(operation text, note jsonb, has_rows boolean) RETURNS jsonb STABLE

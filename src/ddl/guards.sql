@@ -137,6 +137,7 @@ BEGIN
                                   'The transaction might succeed if retried.');
     END IF;
     PERFORM ces_internal.keep_fully_logged(note);
+    note := note || jsonb_build_object('key_fields', CASE WHEN intent IS DISTINCT FROM 'drop' THEN ces_internal.key_fields(relid) END);
 
     -- This is the last moment at which a change table's grants can be judged by its source.
     IF intent = 'drop' THEN

@@ -29,6 +29,8 @@
 --                               respells: what changes by a byte, which is 'text', or else
 --                               'debezium', or else only Debezium's 'schema'
 --     CHANGE_KEY                key, new_key: column names; [] for no primary key or a deferrable one
+--     RESPELL_KEY               column, number, respells ('schema'): a key's schema shows another default,
+--                               nullability or list of labels for it, and the table has rows
 --   * DROP_INDEX                index, columns, numbers; for unique indexes, a constraint's too.
 --                               before_ddl hears only of DROP INDEX, which may be CONCURRENTLY
 --     RENAME_INDEX              index, new_index

@@ -414,7 +414,8 @@ compare_for_debezium(Oid relid, const Var *column, const CesIntent *intent)
 	return kind;
 }
 
-/* Returns whether a record's key can hold the column, or a copy of the table does. */
+/* Returns whether a record's key can hold the column, or a mask reads it, or the table has a copy.
+ */
 static bool
 do_bytes_matter(Oid relid, const char *column)
 {
@@ -426,7 +427,8 @@ do_bytes_matter(Oid relid, const char *column)
 		const CesMember *member = lfirst(cell);
 
 		if (member->mirrored || !differ(member->partition_column, column) ||
-			list_member_int(member->key_numbers, get_attnum(relid, column)))
+			list_member_int(list_concat_copy(member->key_numbers, member->mask_numbers),
+							get_attnum(relid, column)))
 			return true;
 	}
 	return bms_is_member(get_attnum(relid, column) - FirstLowInvalidHeapAttributeNumber,

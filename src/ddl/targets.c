@@ -13,6 +13,7 @@
 #include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
+#include "catalog/pg_attrdef.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
@@ -26,6 +27,7 @@
 
 #include "catalog/config.h"
 #include "catalog/feature.h"
+#include "ddl/keys.h"
 #include "ddl/names.h"
 #include "ddl/other_slots.h"
 #include "ddl/retype.h"
@@ -171,6 +173,9 @@ note_command(CesStatement *statement, Oid relid, bool recurse, const AlterTableC
 	switch (command->subtype)
 	{
 		case AT_AddColumn:
+		case AT_ColumnDefault:
+		case AT_DropNotNull:
+		case AT_SetNotNull:
 			note_descendants(statement, relid, recurse, unknown_intent);
 			break;
 		case AT_AlterColumnType:
@@ -303,6 +308,7 @@ ces_may_change_tables(const Node *tree)
 	switch (nodeTag(tree))
 	{
 		case T_AlterDomainStmt:
+		case T_AlterEnumStmt:
 		case T_AlterObjectSchemaStmt:
 		case T_AlterPublicationStmt:
 		case T_AlterTableStmt:
@@ -316,8 +322,8 @@ ces_may_change_tables(const Node *tree)
 		case T_RenameStmt:
 		case T_TruncateStmt:
 			return true;
-		case T_AlterEnumStmt:
-			return ((const AlterEnumStmt *) tree)->oldVal != NULL;
+		case T_IndexStmt:
+			return ((const IndexStmt *) tree)->unique && !((const IndexStmt *) tree)->concurrent;
 		case T_ViewStmt:
 			return ((const ViewStmt *) tree)->replace;
 		default:
@@ -340,6 +346,10 @@ ces_note_targets(CesStatement *statement, Node *tree)
 		note_set_schema(statement, (AlterObjectSchemaStmt *) tree);
 	else if (IsA(tree, DropStmt))
 		note_drop_statement(statement, (DropStmt *) tree);
+	else if (IsA(tree, AlterEnumStmt))
+		ces_note_enum_keys(statement, (AlterEnumStmt *) tree);
+	else if (IsA(tree, IndexStmt))
+		ces_note_new_index(statement, lock_owned(((IndexStmt *) tree)->relation, ShareLock));
 	else if (IsA(tree, CreatePublicationStmt))
 		statement->publication = ((CreatePublicationStmt *) tree)->pubname;
 	else if (IsA(tree, AlterPublicationStmt))
@@ -360,6 +370,12 @@ ces_note_drop(CesStatement *statement, Oid catalog, Oid object, int column)
 
 	if (getExtensionOfObject(catalog, object) == statement->extension)
 		statement->extension = InvalidOid;
+	else if (catalog == AttrDefaultRelationId)
+	{
+		ObjectAddress owner = GetAttrDefaultColumnAddress(object);
+
+		ces_note_key_column(statement, owner.objectId, (AttrNumber) owner.objectSubId);
+	}
 	else if (catalog != RelationRelationId)
 		return;
 	else if (is_index(object))

@@ -33,6 +33,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/claims.h"
+#include "ddl/keys.h"
 #include "ddl/names.h"
 #include "ddl/rows.h"
 #include "ddl/types.h"
@@ -277,6 +278,22 @@ note_lost_names(CesStatement *statement)
 		note_columns(&search, columns);
 }
 
+/* Call this before the statement.  A key's schema lists an enum's labels, used or not. */
+void
+ces_note_enum_keys(CesStatement *statement, const AlterEnumStmt *alter)
+{
+	Oid type = typenameTypeId(NULL, makeTypeNameFromNameList(alter->typeName));
+	Search search = {.containers = list_make1_oid(type)};
+	ListCell *cell;
+
+	foreach(cell, find_columns(&search))
+	{
+		const ObjectAddress *column = lfirst(cell);
+
+		ces_note_key_column(statement, column->objectId, (AttrNumber) column->objectSubId);
+	}
+}
+
 /* Call this when the statement has run. */
 void
 ces_note_changed_types(CesStatement *statement, Node *tree)
@@ -287,7 +304,7 @@ ces_note_changed_types(CesStatement *statement, Node *tree)
 		return;
 	CommandCounterIncrement();
 
-	if (IsA(tree, AlterEnumStmt))
+	if (IsA(tree, AlterEnumStmt) && ((AlterEnumStmt *) tree)->oldVal != NULL)
 	{
 		AlterEnumStmt *rename = (AlterEnumStmt *) tree;
 		Oid type = typenameTypeId(NULL, makeTypeNameFromNameList(rename->typeName));

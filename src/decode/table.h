@@ -25,7 +25,8 @@ typedef struct CesColumn
 	/* These tell what a stream group's options have made of the column; see event/mask.c. */
 	bool hides_default;
 	bool is_disguised; /* hashed or redacted */
-	int truncated_to;  /* 0 if its values are not cut short */
+	bool is_truncated;
+	int truncated_to;
 } CesColumn;
 
 typedef struct CesTable

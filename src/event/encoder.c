@@ -49,6 +49,7 @@ take_message(Encoder *encoder)
 	message = palloc0(sizeof(CesMessage));
 	ces_buffer_init(&message->type);
 	ces_buffer_init(&message->key);
+	ces_buffer_init(&message->partition_key);
 	ces_buffer_init(&message->data);
 	MemoryContextSwitchTo(previous);
 	return message;
@@ -58,16 +59,20 @@ static void
 return_message(Encoder *encoder, CesMessage *message)
 {
 	if (encoder->spare_count < MAX_SPARE_MESSAGES &&
-		message->data.capacity + message->key.capacity <= MAX_SPARE_BYTES)
+		message->data.capacity + message->key.capacity + message->partition_key.capacity <=
+			MAX_SPARE_BYTES)
 	{
 		message->type.length = message->key.length = message->data.length = 0;
 		message->to_all_partitions = message->has_tombstone = message->omits_value = false;
 		message->mark_final = NULL;
+		message->has_partition_key = false;
+		message->partition_key.length = 0;
 		encoder->spares[encoder->spare_count++] = message;
 		return;
 	}
 	pfree(message->type.data);
 	pfree(message->key.data);
+	pfree(message->partition_key.data);
 	pfree(message->data.data);
 	pfree(message);
 }

@@ -94,23 +94,13 @@ replace_by_digest(CesBuffer *key)
 					   ces_put_hex(key->data, (uint8 *) VARDATA(digest), PG_SHA256_DIGEST_LENGTH));
 }
 
-void
-ces_key_encode(const CesKeyPlan *plan, const CesEvent *event, CesMessage *message)
+static inline void
+append_scheme_key(CesBuffer *key, const CesKeyPlan *plan, const CesEvent *event)
 {
 	const CesTableView *view = event->view;
 	CesPartitionScheme scheme = view->group->partition_scheme;
-	CesBuffer *key = &message->key;
 
-	if (scheme == CES_PARTITION_PRIMARY_KEY && message->format->encode_key)
-	{
-		message->has_key = message->format->encode_key(event, message);
-		message->has_tombstone = message->format->has_tombstones && event->operation == CES_DELETE;
-		return;
-	}
-
-	message->has_key = scheme != CES_PARTITION_NONE;
 	ces_append_text(key, plan->prefix);
-
 	if (plan->partition_column >= 0)
 		append_column(key, event, plan->partition_column, 0);
 
@@ -121,6 +111,32 @@ ces_key_encode(const CesKeyPlan *plan, const CesEvent *event, CesMessage *messag
 
 	if (key->length > MAX_KEY_BYTES)
 		replace_by_digest(key);
+}
+
+/*
+ * A format with keys of its own has consumers that can read no others.  So under another scheme its
+ * records keep their keys, and the scheme's bytes only choose the partition.
+ */
+void
+ces_key_encode(const CesKeyPlan *plan, const CesEvent *event, CesMessage *message)
+{
+	const CesFormat *format = message->format;
+	CesPartitionScheme scheme = event->view->group->partition_scheme;
+
+	message->has_key = scheme != CES_PARTITION_NONE;
+	if (!message->has_key)
+		return;
+	if (format->encode_key == NULL)
+	{
+		append_scheme_key(&message->key, plan, event);
+		return;
+	}
+
+	message->has_key = format->encode_key(event, message);
+	message->has_tombstone = format->has_tombstones && event->operation == CES_DELETE;
+	message->has_partition_key = scheme != CES_PARTITION_PRIMARY_KEY;
+	if (message->has_partition_key)
+		append_scheme_key(&message->partition_key, plan, event);
 }
 
 /* An event that goes to all partitions needs no key to choose one, but a compacted topic does. */

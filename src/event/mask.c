@@ -244,12 +244,10 @@ static void
 describe_masked(CesColumn *column, const Mask *mask)
 {
 	column->hides_default = true;
-	if (mask->kind == MASK_NULL)
-		column->not_null = false;
-	else if (mask->kind != MASK_TRUNCATE)
-		column->is_disguised = true;
-	else if (mask->length < declared_length(column))
-		column->truncated_to = mask->length;
+	column->not_null &= mask->kind != MASK_NULL;
+	column->is_disguised = mask->kind != MASK_NULL && mask->kind != MASK_TRUNCATE;
+	column->is_truncated = mask->kind == MASK_TRUNCATE && mask->length < declared_length(column);
+	column->truncated_to = mask->length;
 
 	if (keeps_type(mask))
 		return;

@@ -33,6 +33,7 @@ typedef struct CesRecord
 {
 	void *target;
 	CesText key;			  /* data is NULL if there is none */
+	CesText partition_key;	  /* chooses the partition in the key's place; data is NULL if not */
 	CesText value;			  /* data is NULL in a tombstone */
 	const char *content_type; /* NULL for no header */
 	bool to_all_partitions;	  /* every partition of the topic gets a copy */

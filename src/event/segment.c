@@ -77,6 +77,8 @@ ces_send_message(CesOutlet *outlet, CesChannel *channel, CesMessage *message, Ce
 		key_by_event(message, &channel->id_base);
 	if (message->has_key)
 		record.key = ces_buffer_text(&message->key);
+	if (message->has_partition_key)
+		record.partition_key = ces_buffer_text(&message->partition_key);
 
 	if (ces_format_can_segment(format))
 		send_segments(outlet, channel, message, &record, scratch);

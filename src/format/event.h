@@ -112,6 +112,8 @@ struct CesMessage
 	bool has_tombstone;
 	bool has_key;
 	CesBuffer key;
+	bool has_partition_key; /* if so, that chooses the partition in the key's place */
+	CesBuffer partition_key;
 
 	/* The format sets these. */
 	CesBuffer type; /* for the envelope; empty for CES_ROW_EVENT */

@@ -75,8 +75,8 @@ struct CesFormat
 	void *(*prepare)(const CesTableView *view);
 
 	/*
-	 * Fills message->key and returns true, or returns false for no key.  It is called only under
-	 * the default partition scheme.  May be NULL, for the keys of event/key.c.
+	 * Fills message->key and returns true, or returns false for no key.  It is not called under
+	 * the partition scheme None.  May be NULL, for the keys of event/key.c.
 	 */
 	bool (*encode_key)(const CesEvent *event, CesMessage *message);
 

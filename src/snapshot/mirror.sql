@@ -14,9 +14,9 @@ CREATE FUNCTION ces_internal.moves_records(ddl ces_internal.ddl, g ces.group_con
 RETURN (g).topic LIKE '%{table}%' AND change->>'new_tbl' <> (ddl).table_name
     OR (g).topic LIKE '%{schema}%' AND change->>'new_schema' <> (ddl).schema_name
     OR CASE (ces_internal.partition_schemes())[(g).partition_scheme]
-           WHEN 'PrimaryKey' THEN (g).encoding <> 'Debezium' OR (g).schemas IS TRUE
+           WHEN 'PrimaryKey' THEN NOT ces_internal.has_debezium_keys(g) OR ces_internal.has_key_schemas(g)
            WHEN 'Table' THEN true
-           ELSE false END;
+           ELSE ces_internal.has_key_schemas(g) END;
 
 -- Returns whether a change, as the group's consumers see it, leaves the records that they have out of date.
 -- A partition that has gone may have had all of the table's rows, and the snapshot's end then says so.

@@ -9,6 +9,13 @@ CREATE FUNCTION ces_internal.encodings(OUT name text, OUT can_segment boolean, O
 RETURNS SETOF record
 LANGUAGE c IMMUTABLE ROWS 4 AS 'MODULE_PATHNAME', 'ces_sql_encodings';
 
+CREATE FUNCTION ces_internal.has_debezium_keys(g ces.group_config) RETURNS boolean IMMUTABLE
+RETURN (g).encoding LIKE 'Debezium%';
+
+-- Returns whether a key's bytes depend on its schema.  In Avro they begin with the schema's id.
+CREATE FUNCTION ces_internal.has_key_schemas(g ces.group_config) RETURNS boolean IMMUTABLE
+RETURN ((g).schemas IS TRUE OR (g).encoding = 'DebeziumAvro') AND (ces_internal.partition_schemes())[(g).partition_scheme] <> 'None';
+
 CREATE FUNCTION ces_internal.require_streaming() RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN

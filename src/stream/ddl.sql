@@ -25,20 +25,15 @@ DECLARE
     new_name text := coalesce(change->>'new_column', change->>'column');
     was_sent boolean := operation <> 'ADD_COLUMN' AND NOT ces_internal.hides_column(was, change->>'column', number);
     is_sent boolean := operation <> 'DROP_COLUMN' AND NOT ces_internal.hides_column(m, new_name, number);
-    mask text := split_part(ces_internal.mask_of(m, new_name, number), ':', 1);
 BEGIN
     -- No record has a virtual generated column.
     IF change ? 'is_virtual' THEN
         RETURN NULL;
     ELSIF coalesce(m.included_columns, m.excluded_columns, m.masks) IS NULL THEN
         RETURN change;
-    ELSIF mask IS NOT NULL THEN
-        change := change || jsonb_build_object('mask', mask);
-        IF operation = 'RENAME_COLUMN'
-           AND ces_internal.mask_of(was, change->>'column', number) IS DISTINCT FROM ces_internal.mask_of(m, new_name, number) THEN
-            change := change || jsonb_build_object('changes_values', ces_internal.has_rows(m.relid));
-        END IF;
     END IF;
+    change := ces_internal.masked_change(m.relid, change, ces_internal.mask_of(was, change->>'column', number),
+                                         ces_internal.mask_of(m, new_name, number));
     RETURN CASE WHEN new_name IS NULL OR was_sent AND is_sent THEN change - 'bound'
                 WHEN was_sent THEN change - 'new_column' || '{"operation": "DROP_COLUMN"}'
                 WHEN is_sent THEN change - 'new_column' || jsonb_build_object('operation', 'ADD_COLUMN', 'column', new_name) END;
@@ -91,9 +86,10 @@ BEGIN
         RETURN key ? column_name OR column_name = was.partition_column;
     END IF;
     RETURN key ? column_name AND ces_internal.has_debezium_keys(g)
-           AND (ces_internal.partition_schemes())[g.partition_scheme] = 'PrimaryKey'
+           AND (ces_internal.partition_schemes())[g.partition_scheme] <> 'None'
            AND CASE change->>'operation' WHEN 'RENAME_COLUMN' THEN ces_internal.has_rows(m.relid)
-                    ELSE mask IS NULL AND (change->>'respells' = 'debezium' OR change->>'respells' = 'schema' AND g.schemas) END;
+                    ELSE mask IS NULL AND (change->>'respells' = 'debezium'
+                                           OR change->>'respells' = 'schema' AND ces_internal.has_key_schemas(g)) END;
 END $$;
 
 -- Returns the CHANGE_KEY that the group's consumers would see, or NULL.  They may see one though the
@@ -216,7 +212,7 @@ BEGIN
         m := CASE WHEN ddl.is_done THEN ces_internal.following_masks(ces_internal.following_columns(was, ddl), ddl) ELSE was END;
         m := ces_internal.following_filter(g, ces_internal.following_key(g, m, ddl), ddl);
 
-        FOR change IN SELECT c FROM unnest(ddl.changes) AS c WHERE c->>'operation' <> 'CHANGE_KEY' LOOP
+        FOR change IN SELECT c FROM unnest(ddl.changes) AS c WHERE c->>'operation' NOT IN ('CHANGE_KEY', 'RESPELL_KEY') LOOP
             seen := ces_internal.visible_change(ddl, was, m, change);
             PERFORM ces_internal.guard_partition_column(ddl, g.name, was, change, seen);
             IF seen->>'operation' = 'ADD_COLUMN' AND ddl.is_guarded AND (m.ddl_events OR m.mirrored) THEN

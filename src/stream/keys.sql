@@ -5,9 +5,6 @@
 -- or put an excluded column into them.  We store the choice, and change it only where the DDL guards see
 -- that.  event/projection.c applies it to the rows.
 
-CREATE FUNCTION ces_internal.has_debezium_keys(g ces.group_config) RETURNS boolean IMMUTABLE
-RETURN (g).encoding LIKE 'Debezium%';
-
 -- Returns NULL if one of the columns is missing.
 CREATE FUNCTION ces_internal.names_of_columns(relid regclass, numbers smallint[]) RETURNS text[] STABLE
 RETURN (SELECT CASE WHEN count(a.attname) = count(*) THEN array_agg(a.attname::text ORDER BY k.place) END
@@ -30,18 +27,20 @@ RETURN (SELECT ces_internal.names_of_columns(relid, ces_internal.index_key(x)) F
 
 -- Returns the indexes that Debezium may take for the table's key, with the lowest rank on the one that it
 -- does take.  Its driver lists a clustered index first and the others by name, each with the columns that
--- it merely includes.
-CREATE FUNCTION ces_internal.debezium_keys(relid regclass)
+-- it merely includes.  It pays no heed to the replica identity, but under the key identity a delete has no
+-- other columns.
+CREATE FUNCTION ces_internal.debezium_keys(m ces.group_member)
 RETURNS TABLE (index_name name, names text[], is_unique boolean, rank bigint)
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY
     SELECT i.relname, k.names, x.indimmediate AND x.indpred IS NULL,
-           row_number() OVER (ORDER BY NOT x.indisprimary, NOT x.indisclustered, i.relname)
+           row_number() OVER (ORDER BY NOT x.indisprimary, NOT is_identity, NOT x.indisclustered, i.relname)
     FROM pg_index AS x JOIN pg_class AS i ON i.oid = x.indexrelid,
-         ces_internal.names_of_columns(relid, CASE WHEN x.indisprimary THEN ces_internal.index_key(x)
-                                                   ELSE x.indkey::smallint[] END) AS k (names)
-    WHERE x.indrelid = relid AND x.indisunique AND x.indisvalid AND k.names IS NOT NULL;
+         coalesce(x.indisreplident AND m.replica_identity = 'key', false) AS is_identity,
+         ces_internal.names_of_columns(m.relid, CASE WHEN x.indisprimary OR is_identity THEN ces_internal.index_key(x)
+                                                     ELSE x.indkey::smallint[] END) AS k (names)
+    WHERE x.indrelid = m.relid AND x.indisunique AND x.indisvalid AND k.names IS NOT NULL;
 END $$;
 
 CREATE FUNCTION ces_internal.hidden_among(m ces.group_member, names text[]) RETURNS text STABLE
@@ -77,7 +76,7 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     choice record;
 BEGIN
-    SELECT * INTO choice FROM ces_internal.debezium_keys(m.relid) ORDER BY rank LIMIT 1;
+    SELECT * INTO choice FROM ces_internal.debezium_keys(m) ORDER BY rank LIMIT 1;
     IF NOT choice.is_unique THEN
         RAISE WARNING 'two rows of table % may have the same record key', m.relid
             USING DETAIL = format('Debezium makes its keys from index "%s", which is partial or deferrable.', choice.index_name),
@@ -89,7 +88,7 @@ BEGIN
     RETURN ces_internal.with_key(m, choice.names);
 END $$;
 
--- The member's column lists and masks must be in place.
+-- The member's column lists, masks and replica_identity must be in place.
 CREATE FUNCTION ces_internal.with_key_columns(g ces.group_config, m ces.group_member, key_columns text) RETURNS ces.group_member
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -137,7 +136,7 @@ BEGIN
     SELECT (jsonb_agg(names ORDER BY rank)->0) = to_jsonb(m.key_columns) OR bool_or(names = m.key_columns) AND NOT has_new_primary_key,
            min(names) FILTER (WHERE rank = first_rank)
     INTO is_kept, best
-    FROM (SELECT *, min(rank) OVER () AS first_rank FROM ces_internal.debezium_keys(m.relid) WHERE index_name <> ALL (doomed)) AS k;
+    FROM (SELECT *, min(rank) OVER () AS first_rank FROM ces_internal.debezium_keys(m) WHERE index_name <> ALL (doomed)) AS k;
 
     IF is_kept OR m.key_columns IS NULL AND NOT has_new_primary_key
        AND (best IS NULL OR NOT ddl.is_done OR NOT m.ddl_events AND ces_internal.has_rows(m.relid)) THEN
@@ -152,6 +151,7 @@ END $$;
 CREATE FUNCTION ces_internal.following_key(g ces.group_config, m ces.group_member, ddl ces_internal.ddl) RETURNS ces.group_member
 LANGUAGE plpgsql AS $$
 DECLARE
+    had_key boolean := m.key_columns IS NOT NULL;
     change jsonb;
 BEGIN
     IF NOT ddl.is_guarded THEN
@@ -166,16 +166,52 @@ BEGIN
         RETURN m;
     END IF;
 
-    IF m.key_columns IS NOT NULL THEN
-        change := to_jsonb(m.key_columns);
+    IF had_key THEN
         m := ces_internal.with_key(m, ces_internal.names_of_columns(m.relid, m.key_numbers));
     END IF;
     IF m.key_is_given OR NOT ces_internal.has_debezium_keys(g) THEN
         RETURN m;
     END IF;
     -- Losing a column is a reason to choose anew, as a new primary key is.
-    IF change IS NOT NULL AND m.key_columns IS NULL THEN
+    IF had_key AND m.key_columns IS NULL THEN
         ddl.changes := ddl.changes || ces_internal.change('CHANGE_KEY');
     END IF;
     RETURN ces_internal.following_debezium_key(m, ddl);
+END $$;
+
+CREATE FUNCTION ces_internal.key_field(group_id uuid, relid regclass, number smallint) RETURNS bytea
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_key_field';
+
+-- Returns what the schemas of the table's keys say of each column, by column number and group; or NULL if
+-- no key has a schema.  An earlier library cannot tell.
+CREATE FUNCTION ces_internal.key_fields(relation regclass) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM ces.group_member JOIN ces.group_config AS g USING (group_id)
+                   WHERE relid = relation AND ces_internal.has_key_schemas(g)) OR ces_internal.version_problem() IS NOT NULL THEN
+        RETURN NULL;
+    END IF;
+    RETURN (SELECT jsonb_object_agg(attnum, fields)
+            FROM (SELECT a.attnum, jsonb_object_agg(g.group_id, sha256(ces_internal.key_field(g.group_id, relation, a.attnum))) AS fields
+                  FROM ces.group_member AS m JOIN ces.group_config AS g USING (group_id)
+                  JOIN pg_attribute AS a ON a.attrelid = relation AND NOT a.attisdropped
+                   AND (a.attnum = ANY (m.key_numbers) OR m.key_numbers IS NULL AND a.attname = ANY (ces_internal.primary_key_columns(relation)))
+                  WHERE m.relid = relation AND ces_internal.has_key_schemas(g) GROUP BY a.attnum) AS each);
+END $$;
+
+-- "was" is a note, and "is_now" a shape.  A new type is judged by retype.c.  ALTER TYPE locks no table, so a
+-- row under the former key could still be on its way.
+CREATE FUNCTION ces_internal.key_schema_changes(was jsonb, is_now jsonb) RETURNS SETOF jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    relid regclass := (was->>'relid')::oid;
+    respelled jsonb;
+BEGIN
+    FOR respelled IN SELECT was->'columns'->number FROM jsonb_each(ces_internal.key_fields(relid)) AS f (number, fields)
+                     WHERE fields <> was->'key_fields'->number AND was->'columns'->number = is_now->'columns'->number LOOP
+        PERFORM ces_internal.lock_writers_out(relid);
+        IF ces_internal.has_rows(relid) THEN
+            RETURN NEXT ces_internal.change('RESPELL_KEY', respelled || '{"respells": "schema"}');
+        END IF;
+    END LOOP;
 END $$;

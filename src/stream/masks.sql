@@ -159,6 +159,31 @@ BEGIN
     RETURN m;
 END $$;
 
+-- Returns the type that a masked column is sent as; see keeps_type() in event/mask.c.
+CREATE FUNCTION ces_internal.masked_type(type text, mask text) RETURNS text IMMUTABLE STRICT
+RETURN CASE WHEN mask = 'null' OR mask LIKE 'truncate:%' AND type ~ '^(bytea|character( varying)?(\(\d+\))?)$' THEN type ELSE 'text' END;
+
+-- Returns a change to a column as it looks through the column's mask.  What a mask makes of a value depends
+-- on the value's very text, or else on nothing.
+CREATE FUNCTION ces_internal.masked_change(relid regclass, change jsonb, former_mask text, mask text) RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+    kind text := split_part(mask, ':', 1);
+    changes_values boolean;
+BEGIN
+    IF mask IS NULL THEN
+        RETURN change;
+    ELSIF change->>'operation' = 'RENAME_COLUMN' AND mask IS DISTINCT FROM former_mask THEN
+        changes_values := ces_internal.has_rows(relid);
+    ELSIF change->>'operation' = 'ALTER_COLUMN_TYPE' THEN
+        changes_values := kind NOT IN ('null', 'redact') AND change->>'respells' IS NOT DISTINCT FROM 'text';
+        change := CASE WHEN changes_values THEN change ELSE change - 'respells' END;
+    END IF;
+    RETURN change || jsonb_strip_nulls(jsonb_build_object(
+        'mask', kind, 'changes_values', changes_values, 'type', ces_internal.masked_type(change->>'type', mask),
+        'new_type', ces_internal.masked_type(change->>'new_type', mask)));
+END $$;
+
 -- Numbers the entries by their names, in a new member or a restored one.
 CREATE FUNCTION ces_internal.with_mask_numbers(m ces.group_member) RETURNS ces.group_member
 LANGUAGE plpgsql AS $$

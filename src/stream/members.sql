@@ -81,6 +81,7 @@ BEGIN
     m.partition_column := ces_internal.partition_column_of(g, m.relid);
     m := ces_internal.with_columns(m, included_columns, excluded_columns);
     m := ces_internal.with_numbers(ces_internal.with_filter(m, row_filter));
+    m.replica_identity := ces_internal.chosen_identity(replica_identity);
     m := ces_internal.with_key_columns(g, ces_internal.with_masks(m, column_masks), key_columns);
     m := ces_internal.with_identity(m, replica_identity);
     m := ces_internal.with_sharing(m, g);

@@ -102,3 +102,106 @@ def test_an_excluded_column_is_in_debeziums_key_only_after_a_warning(db, mock):
     assert sum("is sent in their keys" in warning for warning in warnings) == 1
     assert keys(stream) == [{"id": 1}, None, {"id": 1}, {"id": 1}]
     assert json.loads(stream.records()[0].value)["after"] == {"v": 2}
+
+
+@pytest.mark.parametrize("scheme", ["StreamGroup", "Table", "Column"])
+def test_another_scheme_chooses_the_partition_and_leaves_debeziums_key(db, mock, scheme):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, region text)")
+    options = {"partitions": 16, "partition_key_scheme": scheme}
+    options |= {"partition_key_column_name": "region"} if scheme == "Column" else {}
+    plain = Stream.create(db, mock, "t", **options)
+    debezium = Stream.create(db, mock, "t", encoding="Debezium", include_schemas=1, **options)
+    db.execute("INSERT INTO t SELECT n, nullif(n % 4, 0) FROM generate_series(1, 12) AS n")
+    db.execute("DELETE FROM t WHERE id = 1")
+
+    records = debezium.records()
+    places = {(json.loads(r.key)["payload"]["id"], r.partition) for r in records}
+    assert sum(record.value is None for record in records) == 1
+    if scheme == "StreamGroup":
+        assert len(places) == 12
+        assert len({record.partition for record in records}) == 1
+    else:
+        assert places == {(int(event.key["id"]), event.partition) for event in plain.events()}
+
+
+def test_a_keyless_table_takes_up_a_unique_index_where_no_consumer_is_misled(db, mock):
+    db.execute("CREATE TABLE empty (a int); CREATE TABLE t (a int); INSERT INTO t VALUES (1)")
+    silent = Stream.create(db, mock, "empty", "t", encoding="Debezium")
+    told = Stream.create(db, mock, "t", encoding="Debezium", ddl_events=1)
+    db.execute("CREATE UNIQUE INDEX ON empty (a); CREATE UNIQUE INDEX ON t (a)")
+    db.execute("INSERT INTO empty VALUES (2); INSERT INTO t VALUES (3)")
+    assert keys(silent) == [{"a": 2}, None]
+    assert keys(told) == [{"a": 3}]
+
+
+def test_the_key_identity_makes_its_index_debeziums_key(db, mock):
+    db.execute("""
+        CREATE TABLE t (a int NOT NULL UNIQUE, b int NOT NULL UNIQUE);
+        ALTER TABLE t REPLICA IDENTITY USING INDEX t_b_key""")
+    stream = Stream.create(db, mock, encoding="Debezium")
+    stream.add("t", replica_identity="key")
+    db.execute("INSERT INTO t VALUES (1, 2); DELETE FROM t")
+    assert keys(stream) == [{"b": 2}] * 3
+
+
+SCHEMA_CHANGES = [
+    "ALTER TABLE t ALTER id SET DEFAULT 5",
+    "ALTER TABLE t ALTER id DROP DEFAULT",
+    "DROP SEQUENCE t_id_seq CASCADE",
+    "ALTER TABLE t ALTER mood SET NOT NULL",
+    "ALTER TYPE mood ADD VALUE 'glad'",
+    "ALTER TYPE mood RENAME VALUE 'unused' TO 'spare'",
+]
+
+
+@pytest.fixture
+def moods(db):
+    db.execute("""
+        CREATE TYPE mood AS ENUM ('sad', 'unused'); CREATE TYPE other AS ENUM ();
+        CREATE TABLE t (id serial, mood mood, v other, w int); INSERT INTO t VALUES (1, 'sad')""")
+
+
+@pytest.mark.usefixtures("moods")
+def test_a_change_to_a_keys_schema_is_a_change_of_key(db, mock):
+    bare = Stream.create(db, mock, encoding="Debezium")
+    bare.add("t", key_columns="id, mood")
+    stream = Stream.create(db, mock, encoding="Debezium", include_schemas=1)
+    stream.add("t", key_columns="id, mood")
+    db.execute("UPDATE t SET w = 1")
+    for statement in SCHEMA_CHANGES:
+        with pytest.raises(errors.Error, match="change the record keys"):
+            db.execute(statement)
+
+    db.execute("""
+        ALTER TYPE mood ADD VALUE IF NOT EXISTS 'sad'; ALTER TYPE other ADD VALUE 'any';
+        ALTER TABLE t ALTER id SET DEFAULT pg_backend_pid(), ALTER w SET DEFAULT 1;
+        UPDATE t SET w = 2""")
+    before, after = stream.records()
+    assert before.key == after.key
+
+    stream.remove("t")
+    db.execute("ALTER TABLE t ALTER id SET DEFAULT 5; ALTER TYPE mood ADD VALUE 'glad'")
+
+
+@pytest.mark.usefixtures("moods")
+def test_a_change_to_a_keys_schema_is_announced(db, mock):
+    topic = mock.new_topic()
+    options = {"include_schemas": 1, "ddl_events": 1, "format_options": f"topic.ddl.name={topic}"}
+    stream = Stream.create(db, mock, encoding="Debezium", **options)
+    stream.add("t", key_columns="id, mood")
+    db.execute("ALTER TABLE t ALTER id SET DEFAULT 5")
+    db.execute("ALTER TYPE mood ADD VALUE 'glad'")
+    stream.topic = topic
+    assert key_changes(stream) == [(["id", "mood"], ["id", "mood"])] * 2
+
+
+def test_floats_are_spelled_as_java_spells_them(db, mock):
+    """The expected texts are those of Double.toString() and Float.toString() in Java 21."""
+    doubles = ["-0.0", "0.001", "9.9E-4", "9999999.0", "1.0E7", "1.0E23", "2.0E23", "4.9E-324"]
+    singles = ["100.0", "0.1", "1.0E10", "1.2345679E8", "3.4028235E38", "1.4E-45", "-1.5", "0.0"]
+    db.execute("CREATE TABLE t (d float8, f real, PRIMARY KEY (d, f))")
+    stream = Stream.create(db, mock, "t", encoding="Debezium")
+    db.execute("INSERT INTO t SELECT * FROM unnest(%s::float8[], %s::real[])", doubles, singles)
+    assert [record.key.decode() for record in stream.records()] == [
+        f'{{"d":{double},"f":{single}}}' for double, single in zip(doubles, singles, strict=True)
+    ]

@@ -170,6 +170,37 @@ def test_an_added_column_is_announced_without_the_value_that_its_mask_hides(db, 
     assert not any(b"SECRET" in record.value for record in stream.records())
 
 
+def test_a_new_type_is_judged_by_what_the_mask_shows(db, mock):
+    db.execute("CREATE TABLE t (a numeric, b numeric); INSERT INTO t VALUES (1.5, 1.5)")
+    guarded, told = Stream.create(db, mock), Stream.create(db, mock, ddl_events=1)
+    guarded.add("t", column_masks="a=hash, b=redact:1")
+    told.add("t", column_masks="a=hash, b=redact:1")
+    db.execute("ALTER TABLE t ALTER b TYPE int")
+    with pytest.raises(errors.Error, match="compute new values"):
+        db.execute("ALTER TABLE t ALTER a TYPE numeric(9,2)")
+    guarded.remove("t")
+    db.execute("ALTER TABLE t ALTER a TYPE numeric(9,2)")
+    assert [(e.content["new_type"], e.content["changes_values"]) for e in told.events()] == [
+        ("text", False),
+        ("text", True),
+    ]
+
+
+@pytest.mark.long
+def test_a_refused_event_is_masked_in_errors_and_once_set_aside(db, mock):
+    db.execute("CREATE TABLE t (id text PRIMARY KEY, bulk text)")
+    stream = Stream.create(db, mock, encoding="Debezium", max_message_size_kb=128)
+    create_secret(db)
+    stream.add("t", column_masks="id=hash:pepper")
+    db.execute("INSERT INTO t VALUES ('SECRET', repeat('x', 200000))")
+    status = stream.wait_for_state("stopped")
+    db.call("ces.set_aside_event", stream.group)
+    stream.wait_for_delivery()
+    kept = str(db.dicts("SELECT key, value FROM ces.set_aside_record"))
+    assert keyed("SECRET") in kept
+    assert "SECRET" not in f"{kept} {status} {stream.errors()}"
+
+
 def test_a_rename_that_masks_a_key_is_a_change_of_key(db, mock):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, legacy int)")
     Stream.create(db, mock).add("t", column_masks="legacy=hash")

@@ -91,6 +91,7 @@ ces_spool_add(CesSpool *spool, MemoryContext memory, const CesSpooled *record)
 	block->entries_start -= entry_size(record);
 	*copy = (CesSpooled){.receipt = record->receipt,
 						 .header_pool = record->header_pool,
+						 .placement = record->placement,
 						 .key = copy_text(block->entries_start, record->key),
 						 .value = copy_text(block->values_end, record->value)};
 	block->values_end += record->value.length;

@@ -13,6 +13,7 @@ typedef struct CesSpooled
 	struct CesHeaderPool *header_pool; /* a copy, as the receipt will have left the cache */
 	CesText key;
 	CesText value;
+	uint32 placement; /* one more than the hash of CesRecord.partition_key, or 0 if it has none */
 } CesSpooled;
 
 /* Zeroed, it is empty. */

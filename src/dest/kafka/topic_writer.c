@@ -100,6 +100,19 @@ choose_partition(Writer *writer, CesText key)
 	return ces_kafka_partition_of(key, writer->base.partition_count);
 }
 
+/*
+ * The number of partitions may not be known yet.  The hash has 31 bits, so a count this large
+ * leaves it whole.
+ */
+static uint32
+placement_of(CesText partition_key)
+{
+	if (likely(partition_key.data == NULL))
+		return 0;
+	return 1 + rd_kafka_msg_partitioner_murmur2(NULL, partition_key.data, partition_key.length,
+												PG_INT32_MAX, NULL, NULL);
+}
+
 /* Returns false if librdkafka refuses the topic. */
 static bool
 open_queue(Writer *writer, int partition)
@@ -118,7 +131,9 @@ assign(Writer *writer, const CesSpooled *record, int partition)
 {
 	CesQueueSet *queues = &writer->writers->queues;
 
-	if (partition == CES_ANY_PARTITION)
+	if (partition == CES_ANY_PARTITION && record->placement > 0)
+		partition = (int) ((record->placement - 1) % writer->base.partition_count);
+	else if (partition == CES_ANY_PARTITION)
 		partition = choose_partition(writer, record->key);
 
 	if (likely(writer->queues[partition] != NULL) || open_queue(writer, partition))
@@ -134,7 +149,10 @@ void
 ces_topic_writer_send(CesReceipt *receipt, const CesRecord *record, int partition)
 {
 	Writer *writer = (Writer *) receipt->writer;
-	CesSpooled spooled = {.receipt = receipt, .key = record->key, .value = record->value};
+	CesSpooled spooled = {.receipt = receipt,
+						  .key = record->key,
+						  .value = record->value,
+						  .placement = placement_of(record->partition_key)};
 
 	Assert(partition == CES_ANY_PARTITION || partition < writer->base.partition_count);
 	if (record->content_type)

@@ -7,13 +7,13 @@
 #include <math.h>
 
 #include "common/base64.h"
-#include "common/shortest_dec.h"
 #include "compat.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
 #include "common/text.h"
+#include "format/debezium/float.h"
 #include "format/debezium/json.h"
 
 static const char *const type_names[] =
@@ -52,17 +52,14 @@ append_base64(CesBuffer *buffer, CesText bytes)
 static void
 append_float(CesBuffer *buffer, float8 number, bool is_single)
 {
-	char text[DOUBLE_SHORTEST_DECIMAL_LEN];
-	int length = is_single ? float_to_shortest_decimal_buf((float4) number, text)
-						   : double_to_shortest_decimal_buf(number, text);
-
-	if (!isfinite(number))
-		ces_append_literal(buffer, "\"");
-	ces_append(buffer, text, length);
-	if (!isfinite(number))
-		ces_append_literal(buffer, "\"");
-	else if (strpbrk(text, ".e") == NULL)
-		ces_append_literal(buffer, ".0");
+	if (isnan(number))
+		ces_append_literal(buffer, "\"NaN\"");
+	else if (isinf(number))
+		append_string(buffer, ces_text(number < 0 ? "-Infinity" : "Infinity"));
+	else
+		ces_buffer_advance(buffer,
+						   ces_put_java_float(ces_buffer_reserve(buffer, CES_JAVA_FLOAT_LENGTH),
+											  number, is_single));
 }
 
 static void

@@ -32,6 +32,18 @@ schema_name(const CesDebeziumTable *model, const char *suffix)
 	return name;
 }
 
+/* A masked column is a string or bytes, which has no other parameter. */
+static void
+mark_mask(CesConnectSchema *schema, const CesColumn *column)
+{
+	if (!column->is_disguised && !column->is_truncated)
+		return;
+	Assert(schema->parameters[0].name == NULL);
+	schema->parameters[0].name = column->is_disguised ? "masked" : "truncateLength";
+	schema->parameters[0].value =
+		column->is_disguised ? "true" : psprintf("%d", column->truncated_to);
+}
+
 static CesConnectField
 describe_column(CesDebeziumTable *model, int index)
 {
@@ -46,6 +58,7 @@ describe_column(CesDebeziumTable *model, int index)
 	if (!column->hides_default)
 		field.schema.default_value =
 			ces_debezium_default(type, model->table->relid, column->number);
+	mark_mask(&field.schema, column);
 	return field;
 }
 
