@@ -11,7 +11,8 @@
 static HTAB *topics;
 
 static CesTopic *
-obtain(CesGroup *group, const char *pattern, const char *schema, const char *table)
+obtain(CesGroup *group, const char *pattern, const char *schema, const char *table,
+	   bool must_keep_all)
 {
 	CesTopicKey key;
 	CesTopic *topic;
@@ -34,6 +35,7 @@ obtain(CesGroup *group, const char *pattern, const char *schema, const char *tab
 	{
 		topic->writer = NULL;
 		topic->is_used = topic->needs_probe = topic->is_being_probed = false;
+		topic->must_keep_all = must_keep_all;
 		topic->event_partition_count = 0;
 		dlist_push_tail(&group->topics, &topic->group_link);
 	}
@@ -44,7 +46,11 @@ obtain(CesGroup *group, const char *pattern, const char *schema, const char *tab
 CesTopic *
 ces_topic_obtain(CesGroup *group, const char *schema, const char *table)
 {
-	return obtain(group, group->config->topic, schema, table);
+	const char *pattern = group->config->topic;
+
+	/* The outbox goes by the name of a table in our own schema. */
+	return obtain(group, pattern, schema, table,
+				  ces_topic_is_template(pattern) && strcmp(schema, "ces") == 0);
 }
 
 /* Returns NULL if the group has no such topic. */
@@ -53,7 +59,7 @@ ces_topic_obtain_side(CesGroup *group, CesSideTopic side)
 {
 	const char *name = ces_format_extras(group->config).topics[side];
 
-	return name ? obtain(group, name, "", "") : NULL;
+	return name ? obtain(group, name, "", "", true) : NULL;
 }
 
 /* The topic is about to get a record. */

@@ -19,6 +19,7 @@ typedef struct CesTopic
 	dlist_node group_link;
 	CesTopicWriter *writer; /* on the group's sender; NULL until it is needed */
 	bool is_used;			/* only then is it probed, and only then can it close the group */
+	bool must_keep_all;		/* see CesTopicRequest */
 	bool needs_probe;
 	bool is_being_probed;
 	int event_partition_count; /* as it was at the first record of the latest event with several */

@@ -98,12 +98,22 @@ ces_watch_has_news(const CesGroup *group)
 	return group->sender != NULL && has_finished_probe(group->sender);
 }
 
+static CesTopicRequest *
+request_for(const CesTopic *topic)
+{
+	CesTopicRequest *request = palloc(sizeof(CesTopicRequest));
+
+	strlcpy(request->name, topic->key.name, sizeof(request->name));
+	request->must_keep_all = topic->must_keep_all;
+	return request;
+}
+
 static void
 start_probe(CesSharedSender *shared, TimestampTz now)
 {
 	bool recheck = shared->sender->connection_faults > shared->faults_before_probe &&
 				   now >= shared->next_recheck;
-	List *names = NIL;
+	List *requests = NIL;
 	dlist_iter groups;
 	dlist_iter topics;
 
@@ -121,23 +131,24 @@ start_probe(CesSharedSender *shared, TimestampTz now)
 				continue;
 
 			/* Many groups often share one topic. */
-			if (names == NIL || strcmp(llast(names), topic->key.name) != 0)
-				names = lappend(names, topic->key.name);
+			if (requests == NIL ||
+				strcmp(((CesTopicRequest *) llast(requests))->name, topic->key.name) != 0)
+				requests = lappend(requests, request_for(topic));
 			topic->is_being_probed = true;
 			topic->needs_probe = false;
 		}
 	}
-	if (names == NIL)
+	if (requests == NIL)
 		return;
 
-	shared->driver->start_probe(shared->sender, names);
+	shared->driver->start_probe(shared->sender, requests);
 	shared->acknowledgements_before_probe = shared->acknowledgements;
 	if (recheck)
 	{
 		shared->faults_before_probe = shared->sender->connection_faults;
 		shared->next_recheck = TimestampTzPlusMilliseconds(now, RECHECK_INTERVAL_MS);
 	}
-	list_free(names);
+	list_free_deep(requests);
 }
 
 /* A probe shares its connection with our batches, and may time out just by queuing behind them. */

@@ -70,6 +70,13 @@ typedef struct CesTopicWriter
 	CesTopicSettings settings;
 } CesTopicWriter;
 
+/* A topic that a probe is to ask about. */
+typedef struct CesTopicRequest
+{
+	char name[CES_TOPIC_NAME_SIZE];
+	bool must_keep_all; /* its records are not rows, so it is never created with compaction */
+} CesTopicRequest;
+
 /* Goes to the driver with a record, and comes back with its outcome.  Delivery owns the memory. */
 typedef struct CesReceipt
 {
@@ -173,10 +180,10 @@ struct CesDriver
 
 	/*
 	 * A probe asks in the background whether some topics exist, and creates the others if the
-	 * connection is for a group with topic_options.  Names may repeat.  A sender runs one at a
-	 * time.
+	 * connection is for a group with topic_options.  The list is of CesTopicRequest, and names may
+	 * repeat.  A sender runs one at a time.
 	 */
-	void (*start_probe)(CesSender *sender, const List *topic_names);
+	void (*start_probe)(CesSender *sender, const List *requests);
 	CesProbeState (*probe_state)(CesSender *sender);
 
 	/*

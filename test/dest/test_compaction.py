@@ -60,3 +60,9 @@ def test_key_columns_are_a_key(db, kafka, stream):
     group = stream(topic=compacted(kafka), encoding="Debezium")
     group.add("keyless", key_columns="id")
     assert db.rows(CHECK, group.group) == []
+
+
+def test_a_record_without_a_key_is_explained(db, kafka, stream):
+    group = stream("keyless", topic=compacted(kafka), encoding="Debezium")
+    db.execute("INSERT INTO keyless VALUES (1)")
+    assert "cleanup.policy" in group.wait_for_state("stopped")["last_error"]

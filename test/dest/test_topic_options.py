@@ -69,6 +69,21 @@ def test_each_table_gets_its_topic(db, kafka, stream):
     assert groups[0].errors() == []
 
 
+def test_topics_of_other_events_are_created_but_not_compacted(db, kafka, stream):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    prefix = kafka.unused_topic_name()
+    options = {"encoding": "Debezium", "ddl_events": 1, "topic_options": "cleanup.policy=compact"}
+    group = stream("t", topic=prefix + ".{table}", **options)
+    db.execute("INSERT INTO t VALUES (1); ALTER TABLE t ADD v text")
+    db.call("ces.emit", group.group, "com.example.done", "{}")
+    group.wait_for_delivery(10)
+    assert {topic: settings(kafka, topic)["cleanup.policy"] for topic in kafka.topics()} == {
+        f"{prefix}.t": "compact",
+        f"{prefix}.outbox": "delete",
+        f"ces-ddl.{prefix}": "delete",
+    }
+
+
 @pytest.mark.parametrize(
     ("options", "reason"),
     [("replication.factor=3", "only 1 broker"), ("retention.sm=1", "retention.sm")],

@@ -70,6 +70,7 @@ def test_a_copy_is_stopped_until_it_is_given_a_destination(original, elsewhere, 
     assert ids(original) == [1, 2]
 
 
+@pytest.mark.long
 def test_a_directory_that_went_to_another_disk_keeps_its_backlog(elsewhere):
     moved = elsewhere("cp", "-a")
     assert "ces.confirm_move()" in moved.status()["last_error"]

@@ -105,8 +105,12 @@ plan_topic(const CesProbe *probe, CesProbedTopic *topic)
 		return NULL;
 	}
 	for (const char *name = probe->topic_options; *name; name = next_string(next_string(name)))
-		if (strcmp(name, PARTITIONS) != 0 && strcmp(name, REPLICATION_FACTOR) != 0)
+	{
+		if (topic->must_keep_all && strcmp(name, CLEANUP_POLICY) == 0)
+			rd_kafka_NewTopic_set_config(plan, name, "delete");
+		else if (strcmp(name, PARTITIONS) != 0 && strcmp(name, REPLICATION_FACTOR) != 0)
 			rd_kafka_NewTopic_set_config(plan, name, next_string(name));
+	}
 	return plan;
 }
 

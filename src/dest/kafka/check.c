@@ -193,6 +193,22 @@ is_refused(const Check *check, const CesFault *fault)
 		   (fault->number != CES_ERROR_LOGIN || check->connection->second_password == NULL);
 }
 
+static List *
+requests_for(const List *topics)
+{
+	List *requests = NIL;
+	ListCell *cell;
+
+	foreach(cell, topics)
+	{
+		CesTopicRequest *request = palloc0(sizeof(CesTopicRequest));
+
+		strlcpy(request->name, lfirst(cell), sizeof(request->name));
+		requests = lappend(requests, request);
+	}
+	return requests;
+}
+
 static bool
 ask_for_topics(Check *check, const List *topics)
 {
@@ -200,7 +216,7 @@ ask_for_topics(Check *check, const List *topics)
 
 	for (;;)
 	{
-		check->probe = ces_probe_start(&check->client, topics, CES_PROBE_TO_CHECK);
+		check->probe = ces_probe_start(&check->client, requests_for(topics), CES_PROBE_TO_CHECK);
 		while (!ces_thread_is_done(&check->probe->thread))
 			if (!wait_for_news(check) || is_refused(check, fault))
 				return fail_to_connect(check);

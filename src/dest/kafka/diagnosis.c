@@ -124,6 +124,10 @@ diagnose(const CesFault *fault)
 		case RD_KAFKA_RESP_ERR_UNKNOWN_PRODUCER_ID:
 			return (Diagnosis){CES_ERROR_SEND_FAILED, "the destination has forgotten the producer",
 							   "A new one sends the events again."};
+		case RD_KAFKA_RESP_ERR_INVALID_RECORD:
+			return (Diagnosis){
+				CES_ERROR_SEND_FAILED, "the destination refused a record",
+				"A compacted topic takes none without a key; if that is why, set its cleanup.policy to delete."};
 		case RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT:
 			return (Diagnosis){CES_ERROR_TIMED_OUT, "the destination timed out",
 							   "Check the health and the load of the broker."};

@@ -213,13 +213,13 @@ hasten(CesSender *sender, CesUrgency urgency)
 
 /* A sender without a handle is about to be closed, so nobody misses its probe. */
 static void
-start_probe(CesSender *sender, const List *topic_names)
+start_probe(CesSender *sender, const List *requests)
 {
 	Producer *producer = (Producer *) sender;
 
 	Assert(producer->probe == NULL);
 	if (producer->client.handle != NULL)
-		producer->probe = ces_probe_start(&producer->client, topic_names, CES_PROBE_TO_SEND);
+		producer->probe = ces_probe_start(&producer->client, requests, CES_PROBE_TO_SEND);
 }
 
 static CesProbeState

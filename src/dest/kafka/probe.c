@@ -191,11 +191,12 @@ pack(char *space, const List *texts)
 	return space;
 }
 
+/* "requests" is a list of CesTopicRequest. */
 CesProbe *
-ces_probe_start(CesClient *client, const List *topic_names, CesProbePurpose purpose)
+ces_probe_start(CesClient *client, const List *requests, CesProbePurpose purpose)
 {
 	const CesKafkaConnection *connection = (const CesKafkaConnection *) client->sender.connection;
-	int count = list_length(topic_names);
+	int count = list_length(requests);
 	CesProbe *probe = ces_thread_alloc(offsetof(CesProbe, topics) + count * sizeof(CesProbedTopic) +
 									   packed_size(connection->topic_options));
 
@@ -210,7 +211,10 @@ ces_probe_start(CesClient *client, const List *topic_names, CesProbePurpose purp
 
 	for (int i = 0; i < count; i++)
 	{
-		strlcpy(probe->topics[i].name, list_nth(topic_names, i), CES_TOPIC_NAME_SIZE);
+		const CesTopicRequest *request = list_nth(requests, i);
+
+		strlcpy(probe->topics[i].name, request->name, CES_TOPIC_NAME_SIZE);
+		probe->topics[i].must_keep_all = request->must_keep_all;
 		probe->topics[i].result = RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
 	}
 

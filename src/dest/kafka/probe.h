@@ -13,7 +13,6 @@ typedef enum CesProbePurpose
 	CES_PROBE_TO_CHECK /* the broker is only asked whether it would create a topic */
 } CesProbePurpose;
 
-extern CesProbe *ces_probe_start(CesClient *client, const List *topic_names,
-								 CesProbePurpose purpose);
+extern CesProbe *ces_probe_start(CesClient *client, const List *requests, CesProbePurpose purpose);
 
 #endif

@@ -13,7 +13,8 @@
 typedef struct CesProbedTopic
 {
 	char name[CES_TOPIC_NAME_SIZE]; /* first, as the key that they are sorted by */
-	rd_kafka_topic_t *handle;		/* only while the probe runs */
+	bool must_keep_all;
+	rd_kafka_topic_t *handle; /* only while the probe runs */
 	rd_kafka_resp_err_t result;
 	int partition_count;
 
