@@ -104,6 +104,7 @@ BEGIN
         RETURN QUERY SELECT * FROM ces_internal.check_primary();
     END IF;
     RETURN QUERY SELECT * FROM ces_internal.check_publications();
+    RETURN QUERY SELECT * FROM ces_internal.check_identities();
     RETURN QUERY SELECT * FROM ces_internal.check_stream_groups();
     RETURN QUERY SELECT * FROM ces_internal.check_snapshots();
     RETURN QUERY SELECT * FROM ces_internal.check_compaction();

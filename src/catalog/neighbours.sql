@@ -54,7 +54,7 @@ BEGIN
              WHERE c.relname = r.identity_index AND ces_internal.subscriber_needs(x) LOOP
         RAISE WARNING 'the subscription may stop at an update or delete of tracked table %', t.relid
             USING DETAIL = format('Tracking has replaced its replica identity, index %I, with REPLICA IDENTITY FULL.', t.identity_index),
-                  HINT = 'Make that index the primary key, or set REPLICA IDENTITY FULL on the publisher.';
+                  HINT = 'Stream it with replica_identity => ''key'', make that index the primary key, or set REPLICA IDENTITY FULL on the publisher.';
     END LOOP;
 END $$;
 
@@ -66,13 +66,14 @@ DECLARE
 BEGIN
     IF EXISTS (SELECT FROM pg_index AS x WHERE x.indrelid = member AND x.indisreplident AND ces_internal.subscriber_needs(x)) THEN
         PERFORM ces_internal.fail('object_not_in_prerequisite_state', CES_ERROR_UNSUPPORTED_TABLE, message || 'its subscription',
-                                  'The subscription finds rows by the identity''s index. Make that index the primary key, '
+                                  'The subscription finds rows by the identity''s index. Stream the table with replica_identity => ''key'', '
+                                  'or make that index the primary key, '
                                   'or set REPLICA IDENTITY FULL on the publisher and then here, or track the publisher''s table.');
     ELSIF ces_internal.has_pglogical_subscription()
           AND EXISTS (SELECT FROM pg_index WHERE indrelid = member AND (indisreplident OR indisprimary)) THEN
         PERFORM ces_internal.fail('object_not_in_prerequisite_state', CES_ERROR_UNSUPPORTED_TABLE,
                                   message || 'a pglogical subscription that writes to it',
-                                  'If no subscription does, set REPLICA IDENTITY FULL yourself first. Otherwise use a native subscription.');
+                                  'Stream the table with replica_identity => ''key''. If no subscription writes to it, you can also set REPLICA IDENTITY FULL yourself first.');
     END IF;
 END $$;
 
@@ -84,6 +85,42 @@ BEGIN
     IF (SELECT pg_relation_size(reltoastrelid) FROM pg_class WHERE oid = member AND reltoastrelid <> 0) >= 2 ^ 30 THEN
         RAISE WARNING 'a row of % that has over 1 GB of values cannot be updated or deleted while the table is tracked', member
             USING DETAIL = 'The table is large enough to have such a row, and REPLICA IDENTITY FULL logs the old row in one piece.',
-                  HINT = 'If it has one, keep those values in a table that is not tracked.';
+                  HINT = 'If it has one, stream the table with replica_identity => ''key'', or keep those values in a table that is not tracked.';
+    END IF;
+END $$;
+
+-- Returns about how many bytes of toasted values the full identity adds to the log at each update or
+-- delete in a table, if that is much; or else NULL.  The statistics lag behind a load, so this
+-- session's own counts are added.  "busy" are relations whose size would have to be waited for.
+CREATE FUNCTION ces_internal.full_identity_cost(member regclass, busy oid[] DEFAULT '{}') RETURNS bigint
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c pg_class;
+    row_count numeric;
+    bytes bigint;
+BEGIN
+    SELECT * INTO c FROM pg_class WHERE oid = member;
+    IF c.relreplident = 'f' AND c.reltoastrelid <> ALL (busy || 0::oid) THEN
+        row_count := greatest(c.reltuples, pg_stat_get_live_tuples(member) + pg_stat_get_xact_tuples_inserted(member));
+        bytes := pg_relation_size(c.reltoastrelid) / nullif(row_count, 0);
+    END IF;
+    RETURN CASE WHEN bytes >= 2048 THEN bytes END;
+END $$;
+
+CREATE FUNCTION ces_internal.identity_cost_text(member regclass, bytes bigint) RETURNS text STABLE
+RETURN format('each update or delete of %s logs about %s of large values, even those that it leaves alone',
+              member, pg_size_pretty(bytes));
+
+-- Speaks of the costliest of the table's partitions or children.
+CREATE FUNCTION ces_internal.tell_identity_cost(root regclass) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    worst record;
+BEGIN
+    SELECT member, bytes INTO worst FROM ces_internal.family(root) AS member, ces_internal.full_identity_cost(member) AS bytes
+    WHERE bytes IS NOT NULL ORDER BY bytes DESC LIMIT 1;
+    IF FOUND THEN
+        RAISE NOTICE 'under REPLICA IDENTITY FULL, %', ces_internal.identity_cost_text(worst.member, worst.bytes)
+            USING HINT = 'If nothing needs the old values, stream the table with replica_identity => ''key'' alone, which logs no more than an untracked table does.';
     END IF;
 END $$;

@@ -1,5 +1,7 @@
 -- Starts and stops tracking a table.  A stream group or a capture instance that tracks a table is its
--- tracker, and needs the table to log whole old rows.
+-- tracker.  It needs the table to log whole old rows, unless it is a group that makes do with the key.
+--
+-- ces.tracked_relation has the identity to go back to.  That is 'f' where we have changed nothing.
 
 CREATE FUNCTION ces_internal.set_replica_identity(relid regclass, identity "char", identity_index oid)
 RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_set_replica_identity';
@@ -68,7 +70,9 @@ BEGIN
     INSERT INTO ces.tracked_relation AS t
     VALUES (member, former, (SELECT c.relname FROM pg_index AS i JOIN pg_class AS c ON c.oid = i.indexrelid
                              WHERE i.indrelid = member AND i.indisreplident))
-    ON CONFLICT (relid) DO UPDATE SET replica_identity = t.replica_identity;
+    ON CONFLICT (relid) DO UPDATE
+    SET replica_identity = CASE t.replica_identity WHEN 'f' THEN excluded.replica_identity ELSE t.replica_identity END,
+        identity_index = CASE t.replica_identity WHEN 'f' THEN excluded.identity_index ELSE t.identity_index END;
     IF former = 'f' THEN
         RETURN false;
     END IF;
@@ -79,7 +83,7 @@ BEGIN
     IF obstacle IS NOT NULL THEN
         PERFORM ces_internal.fail('object_not_in_prerequisite_state', CES_ERROR_UNSUPPORTED_TABLE,
                                   format('cannot track %s, because a publication would then make its updates and deletes fail', member),
-                                  'Tracking needs REPLICA IDENTITY FULL. ' || obstacle || ' Publish all of the table''s columns.');
+                                  'Tracking needs REPLICA IDENTITY FULL. ' || obstacle || ' Publish all of the table''s columns, or stream it with replica_identity => ''key''.');
     END IF;
     RETURN true;
 END $$;
@@ -105,6 +109,51 @@ BEGIN
     END IF;
 END $$;
 
+-- Returns the index of the replica identity that the table has, or would have if it were not tracked.
+-- Where that is the full one, the primary key stands in.
+CREATE FUNCTION ces_internal.own_identity_index(member regclass) RETURNS oid
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    identity "char" := (SELECT relreplident FROM pg_class WHERE oid = member);
+    saved ces.tracked_relation;
+BEGIN
+    SELECT * INTO saved FROM ces.tracked_relation WHERE relid = member AND identity = 'f';
+    RETURN (SELECT x.indexrelid FROM pg_index AS x JOIN pg_class AS c ON c.oid = x.indexrelid
+            WHERE x.indrelid = member AND x.indisvalid AND x.indimmediate
+              AND CASE coalesce(saved.replica_identity, identity)
+                      WHEN 'i' THEN x.indisreplident OR c.relname = saved.identity_index
+                      WHEN 'n' THEN false
+                      ELSE x.indisprimary END);
+END $$;
+
+-- Returns that index's columns, or NULL.
+CREATE FUNCTION ces_internal.own_identity_columns(member regclass) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    index_id oid := ces_internal.own_identity_index(member);
+BEGIN
+    RETURN (SELECT array_agg(a.attname::text ORDER BY k.place)
+            FROM pg_index AS x CROSS JOIN unnest(ces_internal.index_key(x)) WITH ORDINALITY AS k (number, place)
+            JOIN pg_attribute AS a ON a.attrelid = member AND a.attnum = k.number
+            WHERE x.indexrelid = index_id);
+END $$;
+
+-- Tracks a table under its own identity.
+CREATE FUNCTION ces_internal.leave_identity(member regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM ces_internal.check_trackable(member);
+    PERFORM ces_internal.restore_identity(member) FROM pg_class WHERE oid = member AND relreplident = 'f';
+    INSERT INTO ces.tracked_relation VALUES (member, 'f', NULL)
+    ON CONFLICT (relid) DO UPDATE SET replica_identity = 'f', identity_index = NULL;
+END $$;
+
+CREATE FUNCTION ces_internal.trackers_of(member regclass) RETURNS SETOF ces.tracker
+LANGUAGE plpgsql STABLE ROWS 1 AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM ces.tracker WHERE relid = ANY (ARRAY(SELECT ces_internal.lineage(member)));
+END $$;
+
 -- Gives the table and all below it the identity that their trackers, or the lack of any, call
 -- for, and has the readers look them up again.  Returns whether any was made full.  When a tracker
 -- "is_leaving", nothing is taken on, so a child that cannot be tracked is not in its way.
@@ -116,14 +165,20 @@ CREATE FUNCTION ces_internal.apply_tracking(root regclass, is_leaving boolean DE
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     member regclass;
+    needs_full boolean;
     strengthened boolean := false;
 BEGIN
     FOR member IN SELECT * FROM ces_internal.family(root) WHERE EXISTS (SELECT FROM pg_class WHERE oid = root) LOOP
-        IF EXISTS (SELECT FROM ces.tracker WHERE relid = ANY (ARRAY(SELECT ces_internal.lineage(member)))) THEN
-            CONTINUE WHEN is_leaving AND NOT EXISTS (SELECT FROM ces.tracked_relation WHERE relid = member);
+        SELECT bool_or(needs_full_identity) INTO needs_full FROM ces.tracker
+        WHERE relid = ANY (ARRAY(SELECT ces_internal.lineage(member)));
+        IF needs_full IS NULL THEN
+            PERFORM ces_internal.restore_identity(member);
+        ELSIF is_leaving AND NOT EXISTS (SELECT FROM ces.tracked_relation WHERE relid = member) THEN
+            CONTINUE;
+        ELSIF needs_full THEN
             strengthened := ces_internal.strengthen_identity(member) OR strengthened;
         ELSE
-            PERFORM ces_internal.restore_identity(member);
+            strengthened := ces_internal.apply_key_identity(member) OR strengthened;
         END IF;
         PERFORM ces_internal.invalidate(member);
     END LOOP;
@@ -142,18 +197,36 @@ BEGIN
     END IF;
 END $$;
 
+-- Capture stores whole old rows, and would undo for good what the key identity was chosen for.
+CREATE FUNCTION ces_internal.check_capture_has_identity(root regclass) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM ces_internal.fail('object_not_in_prerequisite_state', CES_ERROR_UNSUPPORTED_TABLE,
+                              format('cannot both capture table %s and stream it with replica_identity => ''key''', member),
+                              format('Capture instance "%s" needs REPLICA IDENTITY FULL. Add the table to stream group "%s" with that identity.',
+                                     min(t.name) FILTER (WHERE t.feature = 'cdc'), min(t.name) FILTER (WHERE NOT t.needs_full_identity)))
+    FROM ces_internal.family(root) AS member, ces_internal.trackers_of(member) AS t
+    GROUP BY member HAVING bool_or(t.feature = 'cdc') AND NOT bool_and(t.needs_full_identity);
+END $$;
+
 -- Call check_trackable() and claim_table(), write the feature's own rows, then call this.
 CREATE FUNCTION ces_internal.track_table(relid regclass, feature text, name text,
-                                         allow_partition_switch boolean) RETURNS void
-LANGUAGE plpgsql AS $$
+                                         allow_partition_switch boolean, needs_full_identity boolean DEFAULT true)
+RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM ces_internal.check_children_are_visible(relid);
-    INSERT INTO ces.tracker VALUES (relid, feature, name, allow_partition_switch);
+    INSERT INTO ces.tracker (relid, feature, name, allow_partition_switch, needs_full_identity)
+    VALUES (relid, feature, name, allow_partition_switch, needs_full_identity);
     PERFORM ces_internal.list_naming_columns(relid);
-    IF ces_internal.apply_tracking(relid) THEN
+    IF feature = 'cdc' OR NOT needs_full_identity THEN
+        PERFORM ces_internal.check_capture_has_identity(relid);
+    END IF;
+
+    IF ces_internal.apply_tracking(relid) AND needs_full_identity THEN
         RAISE NOTICE 'table % now has REPLICA IDENTITY FULL', relid
             USING DETAIL = 'Updates and deletes log the whole old row for as long as the table is tracked.';
     END IF;
+    PERFORM ces_internal.tell_identity_cost(relid);
 
     IF NOT allow_partition_switch AND (SELECT relkind FROM pg_class WHERE oid = relid) = 'p' THEN
         RAISE NOTICE 'partitions of % that have rows can no longer be attached, detached or dropped', relid

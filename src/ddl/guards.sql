@@ -17,12 +17,22 @@ CREATE FUNCTION ces_internal.guarding_tracker(note jsonb) RETURNS text IMMUTABLE
 RETURN (SELECT ces_internal.tracker_label(t->>'feature', t->>'name')
         FROM jsonb_array_elements(note->'trackers') AS t WHERE note->'guarded' ? (t->>'feature') LIMIT 1);
 
+-- Returns whether the noted table is guarded, and all of its trackers make do with its key.
+CREATE FUNCTION ces_internal.is_tracked_by_key(note jsonb) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ces_internal.guarding_tracker(note) IS NOT NULL
+           AND (SELECT bool_or(needs_full_identity) FROM ces_internal.trackers_of((note->>'relid')::oid)) IS FALSE;
+END $$;
+
 CREATE FUNCTION ces_internal.keep_fully_logged(note jsonb) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     relid regclass := (note->>'relid')::oid;
 BEGIN
-    IF note->>'intent' IN ('weaken identity', 'set unlogged', 'leave heap') AND ces_internal.guarding_tracker(note) IS NOT NULL THEN
+    IF note->>'intent' IN ('weaken identity', 'drop index') AND ces_internal.is_tracked_by_key(note) THEN
+        PERFORM ces_internal.guard_key_identity(note);
+    ELSIF note->>'intent' IN ('weaken identity', 'set unlogged', 'leave heap') AND ces_internal.guarding_tracker(note) IS NOT NULL THEN
         PERFORM ces_internal.fail('object_not_in_prerequisite_state', CES_ERROR_SCHEMA_CHANGE,
                                   format(CASE note->>'intent' WHEN 'set unlogged' THEN 'cannot make table %s unlogged'
                                               WHEN 'leave heap' THEN 'cannot change the access method of table %s'
@@ -38,7 +48,8 @@ DECLARE
     member regclass;
     obstacle text;
 BEGIN
-    FOR member IN SELECT relid FROM ces.tracked_relation WHERE relid = ANY (ARRAY(SELECT ces_internal.family(root))) LOOP
+    FOR member IN SELECT relid FROM ces.tracked_relation JOIN pg_class ON oid = relid
+                  WHERE relid = ANY (ARRAY(SELECT ces_internal.family(root))) AND relreplident = 'f' LOOP
         obstacle := ces_internal.write_obstacle(member);
         IF obstacle IS NOT NULL THEN
             PERFORM ces_internal.fail('object_not_in_prerequisite_state', NULL,
@@ -192,6 +203,7 @@ BEGIN
         UPDATE ces.tracked_relation AS t SET identity_index = x.relname
         FROM jsonb_array_elements(note->'indexes') AS i JOIN pg_class AS x ON x.oid = (i->>'oid')::oid
         WHERE t.relid = member AND t.identity_index = i->>'index' AND t.identity_index <> x.relname;
+        PERFORM ces_internal.follow_key_identity(note) WHERE ces_internal.is_tracked_by_key(note);
     END IF;
 END $$;
 

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/relation.h"
 #include "access/tableam.h"
 #include "catalog/dependency.h"
@@ -15,6 +16,7 @@
 #include "catalog/partition.h"
 #include "catalog/pg_attrdef.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
@@ -74,6 +76,30 @@ note_if_tracked(CesStatement *statement, Oid relid, CesIntentKind kind)
 {
 	if (ces_is_tracked(relid))
 		ces_statement_note(statement, relid, (CesIntent){.kind = kind});
+}
+
+static bool
+is_identity_index(Oid index)
+{
+	HeapTuple row = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+	bool result;
+
+	if (!HeapTupleIsValid(row))
+		return false;
+	result = ((Form_pg_index) GETSTRUCT(row))->indisprimary ||
+			 ((Form_pg_index) GETSTRUCT(row))->indisreplident;
+	ReleaseSysCache(row);
+	return result;
+}
+
+/* A partition's or a child's own key does matter, since it may be all that the log has of a row. */
+static void
+note_index_drop(CesStatement *statement, Oid index, CesIntent intent)
+{
+	Oid relid = IndexGetRelation(index, false);
+
+	if (ces_is_tracked_by_name(relid) || (is_identity_index(index) && ces_is_tracked(relid)))
+		ces_statement_note(statement, relid, intent);
 }
 
 /* Returns the tables that a change to a column of this table or composite type reaches. */
@@ -186,6 +212,9 @@ note_command(CesStatement *statement, Oid relid, bool recurse, const AlterTableC
 							 recurse &&
 								 castNode(Constraint, command->def)->contype == CONSTR_PRIMARY,
 							 unknown_intent);
+			if (castNode(Constraint, command->def)->contype == CONSTR_PRIMARY &&
+				!ces_is_tracked_by_name(relid))
+				note_if_tracked(statement, relid, CES_INTENT_UNKNOWN);
 			break;
 		case AT_ReplicaIdentity:
 			if (castNode(ReplicaIdentityStmt, command->def)->identity_type != REPLICA_IDENTITY_FULL)
@@ -379,10 +408,10 @@ ces_note_drop(CesStatement *statement, Oid catalog, Oid object, int column)
 	else if (catalog != RelationRelationId)
 		return;
 	else if (is_index(object))
-		note_each(statement, list_make1_oid(IndexGetRelation(object, false)),
-				  statement->drops_indexes
-					  ? (CesIntent){.kind = CES_INTENT_DROP_INDEX, .subject = get_rel_name(object)}
-					  : unknown_intent);
+		note_index_drop(statement, object,
+						statement->drops_indexes ? (CesIntent){.kind = CES_INTENT_DROP_INDEX,
+															   .subject = get_rel_name(object)}
+												 : unknown_intent);
 	else if (column != 0)
 		note_each(statement, list_make1_oid(object), unknown_intent);
 	else

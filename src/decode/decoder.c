@@ -30,7 +30,8 @@ typedef struct Decoder
 {
 	CesSink *sink;
 	XLogReaderState *record;
-	List *epochs; /* NIL to read them from the log */
+	List *epochs;			   /* NIL to read them from the log */
+	const CesEndedXids *ended; /* NULL unless a worker's reader feeds us */
 	MemoryContext scratch;
 	CesTransaction transaction;
 	bool awaits_guards; /* it has truncated a tracked table, and they have left no word yet */
@@ -39,6 +40,7 @@ typedef struct Decoder
 	CesScanCounts counts;
 	ImageSpace old;
 	ImageSpace new;
+	bool unlogged[MaxHeapAttributeNumber];
 } Decoder;
 
 /* A transaction is replayed while the reader is on its commit record. */
@@ -76,12 +78,24 @@ read_image(ImageSpace *space, Relation relation, HeapTuple tuple)
 	return &space->image;
 }
 
-/*
- * We keep replica identity full, but a restored copy has no guards.  Under a weaker identity the
- * log has the old key at most, and NULL in the place of everything else.
- */
+/* An update logs the old key only if it changes it, or if the key is toasted. */
+static void
+copy_unchanged_key(ImageSpace *old, const CesImage *new, Relation relation)
+{
+	Bitmapset *key = RelationGetIdentityKeyBitmap(relation);
+
+	for (int member = -1; (member = bms_next_member(key, member)) >= 0;)
+	{
+		int i = member + FirstLowInvalidHeapAttributeNumber - 1;
+
+		old->values[i] = new->values[i];
+		old->nulls[i] = new->nulls[i];
+	}
+}
+
+/* Unless the identity is full, the log has the old key at most, and NULL in place of the rest. */
 static CesImage *
-read_old_image(ImageSpace *space, Relation relation, HeapTuple tuple)
+read_old_image(ImageSpace *space, Relation relation, HeapTuple tuple, const CesImage *new)
 {
 	int count = RelationGetNumberOfAttributes(relation);
 
@@ -91,6 +105,8 @@ read_old_image(ImageSpace *space, Relation relation, HeapTuple tuple)
 	{
 		space->image = (CesImage){.values = space->values, .nulls = space->nulls};
 		memset(space->nulls, true, count);
+		if (new != NULL)
+			copy_unchanged_key(space, new, relation);
 	}
 
 	if (tuple == NULL || relation->rd_rel->relreplident != REPLICA_IDENTITY_FULL)
@@ -98,23 +114,43 @@ read_old_image(ImageSpace *space, Relation relation, HeapTuple tuple)
 	return &space->image;
 }
 
-/* An update does not log the toasted values that it leaves alone; the old row has them. */
-static void
-restore_unchanged_values(ImageSpace *new, const CesImage *old, TupleDesc descriptor)
+static inline bool
+is_on_disk(const ImageSpace *space, TupleDesc descriptor, int i)
 {
+	return !space->nulls[i] && TupleDescAttr(descriptor, i)->attlen == -1 &&
+		   VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(space->values[i]));
+}
+
+/*
+ * An update does not log the toasted values that it leaves alone.  We take them from the old row if
+ * it has them.  Otherwise they are absent, and keep their pointers for toast.c.
+ */
+static void
+restore_unchanged_values(Decoder *decoder, CesRow *row)
+{
+	TupleDesc descriptor = RelationGetDescr(row->leaf);
+	ImageSpace *new = &decoder->new;
+
 	for (int i = 0; i < descriptor->natts; i++)
 	{
-		if (new->nulls[i] || TupleDescAttr(descriptor, i)->attlen != -1 ||
-			!VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(new->values[i])))
+		if (!is_on_disk(new, descriptor, i))
 			continue;
 
-		if (!old->nulls[i])
-			new->values[i] = old->values[i];
+		if (!row->old->nulls[i] && !is_on_disk(&decoder->old, descriptor, i))
+			new->values[i] = row->old->values[i];
 		else
 		{
 			if (new->image.absent == NULL)
+			{
 				new->image.absent = memset(new->absent, false, descriptor->natts);
-			new->absent[i] = new->nulls[i] = true;
+				row->unlogged = memset(decoder->unlogged, false, descriptor->natts);
+				row->ended = decoder->ended;
+			}
+			decoder->unlogged[i] = new->absent[i] = new->nulls[i] = true;
+
+			/* A key that we copied is no more at hand in the old row than in the new. */
+			if (row->old->absent != NULL)
+				row->old->absent[i] = row->old->nulls[i] = true;
 		}
 	}
 }
@@ -131,10 +167,10 @@ send_row(Decoder *decoder, void *prepared, Relation relation, ReorderBufferChang
 	if (change->action != REORDER_BUFFER_CHANGE_INSERT)
 	{
 		row.operation = row.new ? CES_UPDATE : CES_DELETE;
-		row.old =
-			read_old_image(&decoder->old, relation, ces_change_tuple(change->data.tp.oldtuple));
+		row.old = read_old_image(&decoder->old, relation,
+								 ces_change_tuple(change->data.tp.oldtuple), row.new);
 		if (row.operation == CES_UPDATE && HeapTupleHasExternal(new_tuple))
-			restore_unchanged_values(&decoder->new, row.old, RelationGetDescr(relation));
+			restore_unchanged_values(decoder, &row);
 	}
 
 	Assert(decoder->has_begun);
@@ -372,6 +408,13 @@ ces_decoder_attach(LogicalDecodingContext *context, CesSink *sink, List *epochs)
 	ces_relations_open();
 	ces_history_open();
 	MemoryContextSwitchTo(previous);
+}
+
+/* Lets the sink read from TOAST tables.  The caller keeps "ended" in step with the log. */
+void
+ces_decoder_allow_toast(LogicalDecodingContext *context, const CesEndedXids *ended)
+{
+	((Decoder *) context->output_plugin_private)->ended = ended;
 }
 
 CesScanCounts *

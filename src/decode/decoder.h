@@ -8,6 +8,7 @@
 #include "replication/logical.h"
 #include "replication/origin.h"
 
+#include "decode/ended_xids.h"
 #include "decode/sink.h"
 #include "shmem/scans.h"
 
@@ -19,6 +20,7 @@
 
 extern void ces_decoder_set_callbacks(OutputPluginCallbacks *callbacks);
 extern void ces_decoder_attach(LogicalDecodingContext *context, CesSink *sink, List *epochs);
+extern void ces_decoder_allow_toast(LogicalDecodingContext *context, const CesEndedXids *ended);
 extern CesScanCounts *ces_decoder_counts(LogicalDecodingContext *context);
 
 #endif

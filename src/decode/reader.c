@@ -75,6 +75,8 @@ ces_reader_open(CesSink *sink, XLogRecPtr start_lsn)
 	MemoryContextSwitchTo(reader->context->context);
 	reader->epochs = ces_epochs_load(sink->feature);
 	ces_decoder_attach(reader->context, sink, reader->epochs);
+	reader->ended = ces_ended_xids_create(MyReplicationSlot->data.catalog_xmin);
+	ces_decoder_allow_toast(reader->context, reader->ended);
 
 	AtEOXact_GUC(true, settings_level);
 	CommitTransactionCommand();
@@ -109,21 +111,31 @@ ces_standbys_have(XLogRecPtr lsn)
 	return ces_standby_slots_have(lsn);
 }
 
-/* The transaction that the record commits, if the sink is to have it; or InvalidTransactionId. */
+/*
+ * Notes what the record says of transactions that have ended.  Returns the one that it commits, if
+ * the sink is to have that; or InvalidTransactionId.
+ */
 static TransactionId
-committed_xid(const CesReader *reader, XLogReaderState *record)
+follow_transactions(const CesReader *reader, XLogReaderState *record)
 {
-	uint8 kind = XLogRecGetInfo(record) & XLOG_XACT_OPMASK;
+	uint8 info = XLogRecGetInfo(record) & ~XLR_INFO_MASK;
+	uint8 kind = info & XLOG_XACT_OPMASK;
 	xl_xact_parsed_commit commit;
+	TransactionId xid;
 
-	if (XLogRecGetRmid(record) != RM_XACT_ID || record->ReadRecPtr < reader->position ||
+	if (unlikely(XLogRecGetRmid(record) == RM_STANDBY_ID) && info == XLOG_RUNNING_XACTS)
+		ces_ended_xids_note_running(reader->ended, (xl_running_xacts *) XLogRecGetData(record));
+	if (XLogRecGetRmid(record) != RM_XACT_ID ||
 		(kind != XLOG_XACT_COMMIT && kind != XLOG_XACT_COMMIT_PREPARED))
 		return InvalidTransactionId;
 
 	ParseCommitRecord(XLogRecGetInfo(record), (xl_xact_commit *) XLogRecGetData(record), &commit);
 	if (commit.dbId != MyDatabaseId)
 		return InvalidTransactionId;
-	return kind == XLOG_XACT_COMMIT ? XLogRecGetXid(record) : commit.twophase_xid;
+
+	xid = kind == XLOG_XACT_COMMIT ? XLogRecGetXid(record) : commit.twophase_xid;
+	ces_ended_xids_note_commit(reader->ended, xid, &commit);
+	return record->ReadRecPtr < reader->position ? InvalidTransactionId : xid;
 }
 
 /* A change of configuration is announced after it is visible, and before its locks are released. */
@@ -223,7 +235,7 @@ read_records(CesReader *reader)
 			read_record(reader);
 		}
 
-		xid = committed_xid(reader, record);
+		xid = follow_transactions(reader, record);
 		if (TransactionIdIsValid(xid))
 		{
 			reader->waiting_for = reason_to_wait(xid, record->EndRecPtr);

@@ -37,6 +37,7 @@ typedef struct CesReader
 
 	/* Private to reader.c. */
 	LogicalDecodingContext *context;
+	struct CesEndedXids *ended;
 	XLogRecPtr next_record_lsn;
 	bool holds_record;	   /* read, and not yet processed */
 	bool has_checked_disk; /* for the spill that is about to come */

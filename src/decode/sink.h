@@ -56,6 +56,13 @@ typedef struct CesRow
 	XLogRecPtr lsn;		 /* rows of one COPY share theirs */
 	const CesImage *old; /* NULL for an insert */
 	const CesImage *new; /* NULL for a delete */
+
+	/*
+	 * The large values that an update left alone and did not log, or NULL if there are none.  They
+	 * are absent until ces_toast_complete_row() reads them, for which it needs "ended".
+	 */
+	const bool *unlogged;
+	const struct CesEndedXids *ended; /* NULL for a slot's own client */
 } CesRow;
 
 /* A row of ces.control; see there for the fields.  Strings may be NULL. */

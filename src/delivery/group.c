@@ -41,6 +41,9 @@ typedef struct Group
 	/* Ours to change and publish, or else a copy of what the other worker last published. */
 	CesGroupProgress progress;
 
+	bool is_held;
+	CesPosition held_at; /* the position counts no further than this */
+
 	int64 events_when_recorded; /* progress.events_delivered when ces.progress was written */
 	TimestampTz waiting_since;	/* for its oldest ticket; 0 if there is none */
 	bool has_stalled;			/* that wait has grown too long */
@@ -112,6 +115,7 @@ ces_group_unlist(CesGroup *group)
 {
 	Assert(group->sender == NULL && !ces_group_has_records(group));
 	whole(group)->state = CES_GROUP_UNLISTED;
+	whole(group)->is_held = false;
 	group->config = NULL;
 	group->connection = NULL;
 	group->status = NULL;
@@ -335,7 +339,38 @@ ces_group_sent(const CesGroup *group)
 CesPosition
 ces_group_acknowledged(const CesGroup *group)
 {
-	return ces_ledger_acknowledged(&whole(group)->ledger);
+	const Group *self = whole(group);
+	CesPosition position = ces_ledger_acknowledged(&self->ledger);
+
+	return self->is_held && ces_position_precedes(self->held_at, position) ? self->held_at
+																		   : position;
+}
+
+/*
+ * The events after "position" call for more records than their own.  Until ces_group_release(),
+ * whoever goes on for the group reads them again, though they may have been acknowledged.
+ */
+void
+ces_group_hold(CesGroup *group, CesPosition position)
+{
+	Group *self = whole(group);
+
+	Assert(is_ours(self) && !ces_position_precedes(position, self->progress.acknowledged));
+	if (!self->is_held || ces_position_precedes(position, self->held_at))
+		self->held_at = position;
+	self->is_held = true;
+}
+
+void
+ces_group_release(CesGroup *group)
+{
+	whole(group)->is_held = false;
+}
+
+bool
+ces_group_is_held(const CesGroup *group)
+{
+	return whole(group)->is_held;
 }
 
 /* An earlier worker has recorded that the group has all up to "position". */
@@ -363,7 +398,7 @@ ces_group_note_movement(CesGroup *group, bool reader_is_idle, TimestampTz now)
 
 	/* A snapshot's records do not move the position, and have a stamp of their own. */
 	bool has_nothing_to_send = self->state == CES_GROUP_CAUGHT_UP && reader_is_idle &&
-							   (oldest == NULL || oldest->receipt.is_snapshot);
+							   !self->is_held && (oldest == NULL || oldest->receipt.is_snapshot);
 
 	if (has_nothing_to_send || group->config->paused || self->is_halted ||
 		ces_position_precedes(self->progress.acknowledged, ces_group_acknowledged(group)))
@@ -376,7 +411,7 @@ ces_group_publish(CesGroup *group, CesRole role)
 {
 	Group *self = whole(group);
 	CesGroupProgress *progress = &self->progress;
-	CesPosition acknowledged = ces_ledger_acknowledged(&self->ledger);
+	CesPosition acknowledged = ces_group_acknowledged(group);
 
 	/* The slot may have followed what was published before. */
 	Assert(is_ours(self) && !ces_position_precedes(acknowledged, progress->acknowledged));

@@ -100,6 +100,9 @@ extern CesGroupHealth *ces_group_health(CesGroup *group);
 /* Its position. */
 extern CesPosition ces_group_sent(const CesGroup *group);
 extern CesPosition ces_group_acknowledged(const CesGroup *group);
+extern void ces_group_hold(CesGroup *group, CesPosition position);
+extern void ces_group_release(CesGroup *group);
+extern bool ces_group_is_held(const CesGroup *group);
 extern void ces_group_resume_after(CesGroup *group, CesPosition position);
 extern void ces_group_follow_reader(CesGroup *group, XLogRecPtr reader_lsn);
 extern void ces_group_note_movement(CesGroup *group, bool reader_is_idle, TimestampTz now);

@@ -265,7 +265,8 @@ ces_replay_steer_catch_up(CesReplay *replay)
 
 		/* The main worker also looks after those that have failed or been paused. */
 		if (ces_group_is_ours(group) && !ces_group_has_records(group) &&
-			((has_arrived && ces_group_state(group) == CES_GROUP_CAUGHT_UP) ||
+			((has_arrived && ces_group_state(group) == CES_GROUP_CAUGHT_UP &&
+			  !ces_group_is_held(group)) ||
 			 !ces_group_is_open(group)))
 			hand_over(delivery, group);
 	}

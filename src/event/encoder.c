@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "decode/toast.h"
 #include "event/control.h"
 #include "event/encoder.h"
 #include "event/rights.h"
@@ -264,6 +265,25 @@ open_route(Encoder *encoder, CesRoute *route, Relation leaf, XLogRecPtr lsn)
 		ces_route_complete(route, encoder->outlet, leaf);
 }
 
+/*
+ * For an update that did not log some of its values.  They are read first, so that every later step
+ * treats them like the others, and only for the columns that the group gets.
+ */
+static pg_noinline void
+route_unlogged_row(Encoder *encoder, CesRoute *route, const CesRow *row)
+{
+	CesOutlet *outlet = encoder->outlet;
+	CesWholeness wholeness =
+		passes(route, row->new) ? ces_toast_complete_row(row, route->view.table) : CES_WHOLE_IN_LOG;
+
+	route_row(encoder, route, row);
+
+	/* The event that has the new row is the latest, and is held unless the outlet declined it. */
+	if (wholeness != CES_WHOLE_IN_LOG && route->channel->held != NULL && outlet->note_unlogged)
+		outlet->note_unlogged(route->channel, &encoder->stamp.transaction, row,
+							  route->member->relid, wholeness == CES_MADE_WHOLE);
+}
+
 static void
 on_row(CesSink *sink, void *prepared, const CesRow *row)
 {
@@ -284,7 +304,10 @@ on_row(CesSink *sink, void *prepared, const CesRow *row)
 		if (!begin_row(encoder, route->channel, route->member->relid))
 			continue;
 		open_route(encoder, route, row->leaf, row->lsn);
-		route_row(encoder, route, row);
+		if (unlikely(row->unlogged != NULL))
+			route_unlogged_row(encoder, route, row);
+		else
+			route_row(encoder, route, row);
 		end_row();
 	}
 }

@@ -83,6 +83,13 @@ struct CesOutlet
 	/* Says whether to encode this event, which is counted either way.  May be NULL, for all. */
 	bool (*wants)(CesChannel *channel, const CesTransaction *transaction, int64 sequence);
 
+	/*
+	 * Called before the channel's latest event is sent, if the log lacks some of its values.
+	 * "is_whole" says whether all of them could be read from the table.  May be NULL.
+	 */
+	void (*note_unlogged)(CesChannel *channel, const CesTransaction *transaction, const CesRow *row,
+						  Oid relid, bool is_whole);
+
 	void (*send)(CesOutlet *outlet, CesChannel *channel, const CesRecord *record);
 };
 

@@ -161,6 +161,7 @@ ces_shape_row(CesShaper *shaper, const CesRow *row, CesEvent *event)
 	if (!is_delete)
 	{
 		shaper->new = make_image(shaper, view, row->new, event->carried, shaper->limited_new);
+		shaper->new.absent = row->new->absent;
 		event->new = &shaper->new;
 	}
 

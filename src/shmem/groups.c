@@ -19,6 +19,9 @@ int ces_max_stream_groups = 8192;
 
 static HTAB *group_statuses;
 
+/* We no longer know whether the commits before this went out with values absent. */
+static XLogRecPtr *forgotten_lsn;
+
 void
 ces_group_status_init(void)
 {
@@ -31,16 +34,29 @@ ces_group_status_init(void)
 Size
 ces_group_status_size(void)
 {
-	return hash_estimate_size(ces_max_stream_groups, sizeof(CesGroupStatus));
+	return CACHELINEALIGN(sizeof(XLogRecPtr)) +
+		   hash_estimate_size(ces_max_stream_groups, sizeof(CesGroupStatus));
 }
 
 void
 ces_group_status_attach(void)
 {
 	HASHCTL control = {.keysize = sizeof(CesGroupKey), .entrysize = sizeof(CesGroupStatus)};
+	bool found;
 
+	forgotten_lsn = ShmemInitStruct("ces forgotten LSN", sizeof(XLogRecPtr), &found);
+	if (!found)
+		*forgotten_lsn = InvalidXLogRecPtr;
 	group_statuses = ShmemInitHash("ces stream groups", ces_max_stream_groups,
 								   ces_max_stream_groups, &control, HASH_ELEM | HASH_BLOBS);
+}
+
+/* Each launcher calls this.  For the server's first, no worker has run yet. */
+void
+ces_group_status_note_start(XLogRecPtr flushed_lsn)
+{
+	if (*forgotten_lsn == InvalidXLogRecPtr)
+		*forgotten_lsn = flushed_lsn;
 }
 
 CesGroupStatus *
@@ -62,7 +78,9 @@ ces_group_status_obtain(const pg_uuid_t *group_id)
 		return status;
 
 	status = hash_search(group_statuses, &key, HASH_ENTER, NULL);
-	*status = (CesGroupStatus){.key = key, .progress.moved_at = GetCurrentTimestamp()};
+	*status = (CesGroupStatus){.key = key,
+							   .last_absence.lsn = *forgotten_lsn,
+							   .progress.moved_at = GetCurrentTimestamp()};
 	SpinLockInit(&status->mutex);
 	return status;
 }
@@ -85,6 +103,8 @@ ces_group_status_list(Oid database)
 void
 ces_group_status_remove(CesGroupStatus *status)
 {
+	*forgotten_lsn =
+		Max(*forgotten_lsn, status->last_absence.lsn + (status->last_absence.sequence > 0));
 	hash_search(group_statuses, &status->key, HASH_REMOVE, NULL);
 }
 
@@ -119,6 +139,19 @@ ces_group_status_publish(CesGroupStatus *status, const CesGroupProgress *progres
 	status->progress = *progress;
 	status->reader = reader;
 	SpinLockRelease(&status->mutex);
+}
+
+/* Only the worker that reads for the group calls these two, so they need no lock. */
+void
+ces_group_status_note_absence(CesGroupStatus *status, CesPosition event)
+{
+	status->last_absence = ces_position_max(status->last_absence, event);
+}
+
+bool
+ces_group_status_may_have_absence(CesGroupStatus *status, CesPosition event)
+{
+	return !ces_position_precedes(status->last_absence, event);
 }
 
 /* The last error stays on show after a recovery; "error" may be NULL. */

@@ -73,6 +73,7 @@ typedef struct CesGroupStatus
 	slock_t mutex;
 	CesRole reader;
 	CesGroupProgress progress;
+	CesPosition last_absence; /* no later event has gone out with a value absent */
 
 	/* Guarded by ces_shared->lock. */
 	CesCondition condition;
@@ -90,6 +91,7 @@ extern int ces_max_stream_groups;
 extern void ces_group_status_init(void);
 extern Size ces_group_status_size(void);
 extern void ces_group_status_attach(void);
+extern void ces_group_status_note_start(XLogRecPtr flushed_lsn);
 
 extern CesGroupStatus *ces_group_status_find(const pg_uuid_t *group_id);
 extern CesGroupStatus *ces_group_status_obtain(const pg_uuid_t *group_id);
@@ -100,6 +102,8 @@ extern void ces_group_status_remove_all(Oid database);
 extern CesGroupProgress ces_group_status_progress(CesGroupStatus *status, CesRole *reader);
 extern void ces_group_status_publish(CesGroupStatus *status, const CesGroupProgress *progress,
 									 CesRole reader);
+extern void ces_group_status_note_absence(CesGroupStatus *status, CesPosition event);
+extern bool ces_group_status_may_have_absence(CesGroupStatus *status, CesPosition event);
 extern void ces_group_status_set_condition(CesGroupStatus *status, CesCondition condition,
 										   const CesError *error);
 

@@ -143,12 +143,15 @@ ces_halt_restore(CesGroup *group, CesConfigScan *row)
 	return halt;
 }
 
-/* Once this is so, call ces_halt_stop_group() before the reader moves again. */
+/*
+ * Once this is so, call ces_halt_stop_group() before the reader moves again.  A halted group could
+ * not send the repairs that hold its position, so those go first.
+ */
 bool
 ces_halt_is_reached(const CesHalt *halt, const CesReader *reader)
 {
 	return halt->stage == CES_HALT_APPROACHING && ces_group_is_flowing(halt->group) &&
-		   reader->position >= halt->lsn;
+		   !ces_group_is_held(halt->group) && reader->position >= halt->lsn;
 }
 
 /* The caller is in a transaction of the worker's own. */

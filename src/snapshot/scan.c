@@ -290,8 +290,8 @@ read_by_block(LeafScan *scan)
 /*
  * Reading a large value would wait for these locks, which a REINDEX holds for as long as it takes.
  */
-static bool
-lock_toast(Relation leaf)
+bool
+ces_snapshot_lock_toast(Relation leaf)
 {
 	Relation toast;
 	bool is_locked = true;
@@ -352,7 +352,7 @@ read_leaf(CesChunk *chunk, Oid root, CesCursor *cursor)
 
 	if (scan.prepared == NULL)
 		is_done = true;
-	else if (!lock_toast(leaf))
+	else if (!ces_snapshot_lock_toast(leaf))
 		is_done = false;
 	else if (!OidIsValid(index))
 		is_done = read_by_block(&scan);

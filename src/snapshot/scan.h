@@ -50,6 +50,7 @@ typedef struct CesChunk
 } CesChunk;
 
 extern bool ces_snapshot_lock(Oid relid);
+extern bool ces_snapshot_lock_toast(Relation leaf);
 extern bool ces_snapshot_has_key(Oid relid);
 extern bool ces_snapshot_read(CesChunk *chunk, Oid relid, CesCursor *cursor);
 

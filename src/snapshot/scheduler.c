@@ -18,6 +18,7 @@
 #include "delivery/health.h"
 #include "delivery/obstacle.h"
 #include "snapshot/basis.h"
+#include "snapshot/moment.h"
 #include "snapshot/scheduler.h"
 #include "snapshot/sender.h"
 #include "snapshot/standstill.h"
@@ -31,7 +32,6 @@
 /* All of a halt's jobs are looked at in one turn, and recorded in one transaction. */
 #define MAX_JOBS_PER_HALT 1000
 
-#define STANDBY_WAIT_MS 50
 #define RETRY_MS 200
 
 struct CesSnapshotScheduler
@@ -156,19 +156,11 @@ ces_snapshots_can_send(const CesSnapshotScheduler *scheduler)
 	return false;
 }
 
-/* What our snapshot shows must survive a crash and a failover before anyone learns of it. */
 static bool
 secure_view(CesSnapshotScheduler *scheduler)
 {
 	scheduler->secured_lsn = ces_wal_end();
-	XLogFlush(scheduler->secured_lsn);
-	for (int waited_ms = 0; !ces_standbys_have(scheduler->secured_lsn); waited_ms++)
-	{
-		if (waited_ms == STANDBY_WAIT_MS)
-			return false;
-		pg_usleep(1000L);
-	}
-	return true;
+	return ces_snapshot_secure(scheduler->secured_lsn);
 }
 
 static void

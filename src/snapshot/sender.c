@@ -20,6 +20,7 @@
 #include "delivery/budget.h"
 #include "delivery/outlet.h"
 #include "event/encoder.h"
+#include "snapshot/moment.h"
 #include "snapshot/sender.h"
 
 /* Live changes wait behind at most about this much. */
@@ -172,9 +173,8 @@ begin_chunk(CesChunkSender *sender, uint64 number)
 	const CesSnapshotJob *job = sender->job;
 	const CesReader *reader = sender->delivery->reader;
 	CesGroupConfig stand_in = *job->group->config;
-
-	/* The LSN sorts after the commits that have been sent, and before those to come. */
-	XLogRecPtr lsn = (job->halt ? job->halt->lsn : reader->position) - 1;
+	XLogRecPtr position = job->halt ? job->halt->lsn : reader->position;
+	TimestampTz time = job->halt ? job->halt->time : GetCurrentTimestamp();
 
 	/* A chunk's events are numbered from 1 like a transaction's, so it needs an id of its own. */
 	stand_in.id = sender->chunk_id = job->halt
@@ -184,13 +184,8 @@ begin_chunk(CesChunkSender *sender, uint64 number)
 	sender->channel.max_record_bytes = job->group->channel.max_record_bytes;
 
 	sender->chunk = (CesChunk){.sink = sender->sink,
-							   .transaction = {.epoch = ces_epoch_at(reader->epochs, lsn),
-											   .begin_lsn = lsn,
-											   .commit_lsn = lsn,
-											   .end_lsn = lsn,
-											   .commit_time = job->halt ? job->halt->time
-																		: GetCurrentTimestamp(),
-											   .snapshot_id = &sender->chunk_id},
+							   .transaction = ces_snapshot_transaction(reader, position, time,
+																	   &sender->chunk_id),
 							   .group_id = &job->group->id,
 							   .is_exact = job->is_exact,
 							   .files = job->files,

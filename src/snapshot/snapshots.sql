@@ -69,7 +69,8 @@ END $$;
 
 -- A snapshot of the table that is still running starts over.  "is_added" says that the table has just joined the group.
 CREATE FUNCTION ces_internal.start_snapshot(g ces.group_config, member regclass, row_filter text DEFAULT NULL,
-                                            exact boolean DEFAULT NULL, is_added boolean DEFAULT false) RETURNS void
+                                            exact boolean DEFAULT NULL, is_added boolean DEFAULT false,
+                                            mirrors boolean DEFAULT true) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     m ces.group_member;
@@ -77,7 +78,7 @@ DECLARE
     former ces_internal.snapshots;
     is_running boolean;
 BEGIN
-    PERFORM ces_internal.begin_mirroring(g, member);
+    PERFORM ces_internal.begin_mirroring(g, member) WHERE mirrors;
     SELECT * INTO m FROM ces.group_member WHERE relid = member AND group_id = g.group_id;
     IF NOT FOUND THEN
         RETURN;

@@ -88,7 +88,8 @@ BEGIN
     PERFORM ces_internal.check_selection_size(m);
     m.enable_lsn := ces_internal.full_lsn('stream', ces_internal.wal_end());
     INSERT INTO ces.group_member SELECT m.*;
-    PERFORM ces_internal.track_table(m.relid, 'stream', g.name, allow_partition_switch::boolean IS TRUE);
+    PERFORM ces_internal.track_table(m.relid, 'stream', g.name, allow_partition_switch::boolean IS TRUE,
+                                     needs_full_identity => m.replica_identity = 'full');
     PERFORM ces_internal.take_topic(g, m.relid);
     IF snapshot::boolean THEN
         PERFORM ces_internal.start_snapshot(g, m.relid, is_added => true);

@@ -20,6 +20,8 @@
 #include "delivery/roster.h"
 #include "delivery/round.h"
 #include "snapshot/halt.h"
+#include "snapshot/repair.h"
+#include "snapshot/repair_queue.h"
 #include "snapshot/scheduler.h"
 #include "stream/heartbeat.h"
 #include "worker/failure.h"
@@ -83,7 +85,7 @@ sleep_limit_ms(const CesDelivery *delivery)
 {
 	ListCell *cell;
 
-	if (scheduler && !ces_snapshots_is_idle(scheduler))
+	if ((scheduler && !ces_snapshots_is_idle(scheduler)) || ces_repair_queue() != NIL)
 		return BUSY_SLEEP_MS;
 	foreach(cell, delivery->groups)
 	{
@@ -117,8 +119,15 @@ take_turn(CesWorker *worker, CesDelivery *delivery, bool should_read)
 	reload_if_outdated(delivery);
 	if (delivery->reader)
 		follow_reader(delivery);
+	ces_repair_queue_settle(delivery);
 	ces_round_make(delivery);
-	return is_idle;
+
+	if (!ces_repairs_are_due())
+		return is_idle;
+	ces_worker_begin_transaction();
+	ces_repairs_send();
+	ces_worker_commit_transaction();
+	return false;
 }
 
 static void
@@ -264,6 +273,7 @@ create_delivery(CesWorker *worker)
 	CesDelivery *delivery = ces_delivery_create(worker->status, worker->role);
 
 	ces_replay_init(&replay, delivery);
+	ces_repairs_init(delivery);
 	ces_worker_watch_fd(worker, ces_wakeup_fd());
 	return delivery;
 }

@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include <signal.h>
 
 #include "compat.h"
@@ -18,6 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "decode/slot.h"
+#include "shmem/groups.h"
 #include "worker/launcher.h"
 #include "worker/pace.h"
 #include "worker/process.h"
@@ -153,6 +155,7 @@ ces_launcher_main(Datum argument)
 	handles = MemoryContextAllocZero(TopMemoryContext,
 									 max_replication_slots * sizeof(BackgroundWorkerHandle *));
 	ces_shared->launcher_latch = MyLatch;
+	ces_group_status_note_start(GetFlushRecPtr(NULL));
 	MemoryContextSwitchTo(scratch);
 
 	for (;;)

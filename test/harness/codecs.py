@@ -12,7 +12,7 @@ import avro.schema
 from google.protobuf import descriptor_pb2, message_factory  # type: ignore[import-untyped]
 
 from . import programs
-from .events import JSON, Codec, Event, Row, read_events
+from .events import ABSENT, JSON, Codec, Event, Row, read_events
 from .paths import postgres_program
 from .stream import Stream
 
@@ -86,6 +86,7 @@ class Protobuf(Codec):
     def change(self, data: bytes) -> tuple[dict[str, Any], Row, Row]:
         change = self.parse("Change", data)
         old, current = self._row(change.old), self._row(change.current)
+        current |= {ABSENT + name: "1" for name in change.absent}
         source = {
             "db": change.database,
             "schema": change.schema,

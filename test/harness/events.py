@@ -12,6 +12,9 @@ Row = dict[str, str | None]
 ROW_TYPE = "com.microsoft.SQL.CES.DML.V1"
 DDL_TYPE = "ces.DDL.V1"
 
+# With a column's name, this stands in a row in the place of a value that could not be read.
+ABSENT = "__$absent:"
+
 
 @dataclass(frozen=True, slots=True)
 class Event:
@@ -89,10 +92,11 @@ def read_events(
 ) -> Iterator[Event]:
     """Yields each event once, when it first arrives whole; a DDL event once for each partition.
 
-    Raises if a segment is out of place, or if a repeat differs from the original.
+    Raises if a segment is out of place, or if a repeat differs from the original.  Only an
+    event with an absent value may.
     """
     partial: dict[object, list[tuple[Record, bytes]]] = {}
-    seen: dict[object, int] = {}
+    seen: dict[object, int | None] = {}
     for record in records:
         assert record.value is not None, f"{record} has no value"
         envelope, piece = codec.envelope(record.value)
@@ -110,8 +114,14 @@ def read_events(
 
         del partial[identity]
         data = b"".join(piece for _, piece in segments)
-        if identity in seen:
-            assert seen[identity] == hash(data), f"{identity} was sent again with other data"
+        if seen.get(identity) == hash(data):
             continue
-        seen[identity] = hash(data)
-        yield _event(codec, envelope, data, (record for record, _ in segments))
+        event = _event(codec, envelope, data, (record for record, _ in segments))
+        is_whole = not any(name.startswith(ABSENT) for name in event.current)
+        if identity in seen:
+            assert not is_whole or seen[identity] is None, (
+                f"{identity} was sent again with other data"
+            )
+            continue
+        seen[identity] = hash(data) if is_whole else None
+        yield event

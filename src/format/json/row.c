@@ -15,6 +15,9 @@
 /* A value that was cut is followed by this key and its column's name, with its whole length. */
 #define CUT_MARKER "__$cut:"
 
+/* In the place of an absent value stands this key and its column's name, with "1". */
+#define ABSENT_MARKER "__$absent:"
+
 /* Labels are copied this many bytes at a time, which is quicker than a call of memcpy(). */
 #define STRIDE 16
 
@@ -94,6 +97,14 @@ append_limited_value(CesBuffer *buffer, const CesRowWriter *writer, const CesCol
 	}
 }
 
+static pg_noinline void
+append_absence(CesBuffer *buffer, const CesRowWriter *writer, const CesColumn *column)
+{
+	append_label(buffer, writer, ABSENT_MARKER, column->name);
+	ces_append_literal(buffer, "1");
+	ces_append_text(buffer, writer->quote);
+}
+
 /* "image" is event->old or event->new; NULL gives an empty object. */
 void
 ces_append_row(CesBuffer *buffer, const CesRowWriter *writer, const CesEvent *event,
@@ -109,7 +120,11 @@ ces_append_row(CesBuffer *buffer, const CesRowWriter *writer, const CesEvent *ev
 		Datum value = image->values[column->source];
 
 		if (!ces_event_image_shows(image, i))
+		{
+			if (ces_event_image_lacks(image, column))
+				append_absence(buffer, writer, column);
 			continue;
+		}
 
 		append_padded(buffer, writer->labels[i]);
 		if (image->nulls[column->source])

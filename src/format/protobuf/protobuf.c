@@ -21,6 +21,7 @@
 #define CHANGE_OLD 10
 #define CHANGE_CURRENT 11
 #define CHANGE_FINAL_EVENT 12
+#define CHANGE_ABSENT 13
 #define VALUE_WHOLE_LENGTH 10
 
 #define KIND(name) CES__V1__VALUE__KIND_##name
@@ -205,6 +206,15 @@ append_string_entry(CesBuffer *data, int field, const CesTableView *view,
 	ces_buffer_advance(data, out);
 }
 
+static pg_noinline void
+append_absence(CesBuffer *data, const CesColumn *column)
+{
+	CesText name = ces_name_text(column->name);
+	char *out = ces_buffer_reserve(data, ces_field_size(name.length));
+
+	ces_buffer_advance(data, ces_put_bytes_field(out, CHANGE_ABSENT, name));
+}
+
 static void
 append_row(CesBuffer *data, int field, const CesEvent *event, const CesEventImage *image)
 {
@@ -220,7 +230,11 @@ append_row(CesBuffer *data, int field, const CesEvent *event, const CesEventImag
 		char *out;
 
 		if (!ces_event_image_shows(image, i))
+		{
+			if (ces_event_image_lacks(image, column))
+				append_absence(data, column);
 			continue;
+		}
 
 		end = image->nulls[column->source] ? number : put_number(number, column->base_type, value);
 		if (end == NULL)
