@@ -6,14 +6,11 @@
  */
 #include "postgres.h"
 
-#include <curl/curl.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "auth/token_request.h"
 
-#define CONNECT_TIMEOUT_S 10L
-#define TIMEOUT_S 30L
 #define HTTP_UNAUTHORIZED 401
 
 #define MAX_ASSERTION_BYTES 16384
@@ -23,17 +20,6 @@
 
 #define set_failure(request, ...)                                                                  \
 	snprintf((request)->failure, sizeof((request)->failure), __VA_ARGS__)
-
-/* Appends as much as fits. */
-void
-ces_append_url_encoded(char *buffer, Size size, const char *text)
-{
-	char *encoded = curl_easy_escape(NULL, text, 0);
-
-	if (encoded != NULL)
-		strlcat(buffer, encoded, size);
-	curl_free(encoded);
-}
 
 /* "content" has room for max_bytes + 1.  What follows the first line is dropped. */
 static bool
@@ -57,18 +43,6 @@ read_line_file(CesTokenRequest *request, const char *path, int flags, char *cont
 }
 
 static size_t
-take_body(char *data, size_t one, size_t length, void *argument)
-{
-	CesTokenRequest *request = argument;
-
-	if (length >= sizeof(request->reply) - request->reply_length)
-		return 0;
-	memcpy(request->reply + request->reply_length, data, length);
-	request->reply_length += length;
-	return length;
-}
-
-static size_t
 take_header(char *data, size_t one, size_t length, void *argument)
 {
 	CesTokenRequest *request = argument;
@@ -83,48 +57,31 @@ take_header(char *data, size_t one, size_t length, void *argument)
 	return length;
 }
 
-static int
-should_abort(void *thread, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
-{
-	return ces_thread_is_abandoned(thread);
-}
-
-/* Redirections are not followed, and certificates are verified: both are libcurl's defaults. */
 static void
 exchange(CesTokenRequest *request, char *extra_header)
 {
 	struct curl_slist extra = {extra_header, NULL};
 	struct curl_slist headers = {"Metadata: true", extra_header ? &extra : NULL};
-	char reason[CURL_ERROR_SIZE] = "";
-	CURL *curl = curl_easy_init();
-	CURLcode result;
+	CesHttpSettings settings = ces_http_settings(NULL);
+	CesHttpReply reply = {.body = request->reply, .size = sizeof(request->reply)};
+	bool is_local = request->form[0] == '\0';
+	CURL *curl;
 
-	curl_easy_setopt(curl, CURLOPT_URL, request->url);
-	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
-	curl_easy_setopt(curl, CURLOPT_TIMEOUT, TIMEOUT_S);
-	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason);
-	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_body);
-	curl_easy_setopt(curl, CURLOPT_WRITEDATA, request);
+	settings.thread = &request->thread;
+	settings.bypasses_proxy = is_local;
+	curl = ces_http_open(&settings);
 	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
 	curl_easy_setopt(curl, CURLOPT_HEADERDATA, request);
-	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, should_abort);
-	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &request->thread);
-	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-	if (request->form[0] != '\0')
-		curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->form);
-	else
-	{
+	if (is_local)
 		curl_easy_setopt(curl, CURLOPT_HTTPHEADER, &headers);
-		curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");
-	}
+	else
+		curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->form);
 
-	request->reply_length = 0;
-	result = curl_easy_perform(curl);
-	if (result != CURLE_OK)
-		set_failure(request, "%s", reason[0] ? reason : curl_easy_strerror(result));
-	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &request->status);
+	ces_http_exchange(curl, request->url, &reply);
 	curl_easy_cleanup(curl);
+	set_failure(request, "%s", reply.failure);
+	request->status = reply.status;
+	request->reply_length = reply.length;
 }
 
 /* Whoever answers on the agent's port chooses the path, and gets the file's content. */
@@ -185,12 +142,6 @@ free_request(CesThread *thread)
 void
 ces_token_request_start(CesTokenRequest *request)
 {
-	static bool is_initialized = false;
-
-	/* This is not safe on a thread, where libcurl would otherwise do it. */
-	if (!is_initialized)
-		is_initialized = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK;
-	if (!is_initialized)
-		set_failure(request, "could not initialize libcurl");
+	ces_http_prepare();
 	ces_thread_start(&request->thread, run_request, free_request);
 }

@@ -5,7 +5,7 @@
 #ifndef CES_AUTH_TOKEN_REQUEST_H
 #define CES_AUTH_TOKEN_REQUEST_H
 
-#include "common/thread.h"
+#include "auth/http.h"
 
 #define CES_TOKEN_URL_SIZE 4096
 #define CES_TOKEN_BODY_SIZE 65536
@@ -31,6 +31,5 @@ typedef struct CesTokenRequest
 } CesTokenRequest;
 
 extern void ces_token_request_start(CesTokenRequest *request);
-extern void ces_append_url_encoded(char *buffer, Size size, const char *text);
 
 #endif

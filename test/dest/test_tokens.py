@@ -93,7 +93,7 @@ def test_odd_replies_are_explained(site):
         ((200, {"access_token": "t", "expires_in": -(10**30)}), "has expired"),
         ((200, {"access_token": "t", "expires_in": "60", "expires_on": "1"}), "has expired"),
         ((200, b'{"access_token": "\x7f", "expires_in": 99999999999999999999}'), "value"),
-        ((200, b" " * 100_000), "writ"),
+        ((200, b" " * 100_000), "larger than 65535 bytes"),
         ((302, b""), "HTTP 302"),
         ((400, {"error": "no\0pe"}), r"HTTP 400, no\u0000pe"),
         ((400, b'{"error": "bad \xff"}'), "HTTP 400, bad "),
