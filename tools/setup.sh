@@ -103,14 +103,18 @@ need_python() {
 	requirements+=("requirements-$1.txt")
 }
 
-need_brokers_and_peers() {
+need_jars() {
 	local pom
 	want to_install default-jre-headless has_java_17
-	want to_unpack openssl command -v openssl
-	for pom in kafka.pom.xml debezium.pom.xml; do
+	for pom in "$@"; do
 		is_current "$pom" || want to_unpack maven command -v mvn
 		poms+=("$pom")
 	done
+}
+
+need_brokers_and_peers() {
+	want to_unpack openssl command -v openssl
+	need_jars kafka.pom.xml debezium.pom.xml
 }
 
 # need_module NAME FILE: Debian's packages serve only Debian's PostgreSQL.
@@ -137,10 +141,15 @@ need() {
 		need_module partman "$(pg_path sharedir)/extension/pg_partman.control"
 		wants_extensions=yes
 		;;
+	avro)
+		need_python avro
+		need_jars avro.pom.xml
+		;;
 	bench)
 		need_private_build
 		need_python run
 		need_brokers_and_peers
+		need_jars avro.pom.xml
 		want to_unpack kcat command -v kcat
 		need_module wal2json "$(pg_path pkglibdir)/wal2json.so"
 		;;

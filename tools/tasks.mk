@@ -52,7 +52,7 @@ test:
 	@$(AGAIN) pytest TEST_PROCESSES=$(SUITE_PROCESSES)
 
 test-long:
-	@$(SETUP) test
+	@$(SETUP) test avro
 	@$(AGAIN) pytest PYTEST_MARKS=long
 
 bench:
