@@ -70,7 +70,7 @@ END $$;
 CREATE FUNCTION ces_internal.check_snapshots() RETURNS SETOF ces_internal.finding STABLE
 BEGIN ATOMIC
     SELECT 'snapshots', 'warning',
-           format('Stream group "%s" is %s in the snapshot of a table without a key, which holds vacuum back in every database. After a minute it lets go, and must start over.',
+           format('Stream group "%s" is %s in an exact snapshot, which holds vacuum back in every database. After a minute it lets go, and must start over.',
                   stream_group_name, state),
            CASE WHEN state = 'paused' THEN format('SELECT ces.resume_stream_group(%L)', stream_group_name) END,
            CASE WHEN state = 'paused' THEN 'at once' END

@@ -117,3 +117,20 @@ def test_a_second_server_hides_nothing(db, stream, consume):
         row("INS", 1, LARGE),
         row("INS", 2, "c"),
     ]
+
+
+def test_only_a_whole_snapshot_tells_of_rows_deleted_in_a_gap(db, stream, consume):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, v text)")
+    group = stream("t", ddl_events=1)
+    db.execute("INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')")
+    group.remove("t")
+    db.execute("DELETE FROM t WHERE id = 2")
+    group.add("t")
+    for row_filter in ("id = 1", None):
+        db.call("ces.snapshot", group.group, "t", row_filter)
+        group.wait_for_delivery()
+
+    printed = consume(values_of(group))
+    assert (
+        [line for line in printed if line[0] == "GONE"] == [printed[-1]] == [["GONE", "t", ["2"]]]
+    )
