@@ -228,6 +228,7 @@ ces_job_join_halt(CesSnapshotJob *job, CesHalt *halt, const List *files)
 	start_over(job);
 	attach_halt(job, halt, files);
 	job->moved_at = GetCurrentTimestamp();
+	job->is_held_up = false;
 }
 
 /* Lets the group and vacuum go on, as far as this job is concerned.  It starts over later. */

@@ -38,7 +38,8 @@ struct CesSnapshotScheduler
 {
 	CesDelivery *delivery;
 	CesChunkSender *sender;
-	List *jobs; /* of CesSnapshotJob: those not yet recorded as finished */
+	List *jobs;	   /* of CesSnapshotJob: those not yet recorded as finished */
+	int first_job; /* the place there of one whose group went first in the last turn */
 
 	/* The reader must have come this far, or older changes could overwrite newer columns. */
 	XLogRecPtr not_before;
@@ -170,6 +171,19 @@ put_off(CesSnapshotJob *job)
 	job->is_held_up = true;
 }
 
+/* A job that has been held up would only halt its group for nothing, while a leaf is locked. */
+static bool
+are_leaves_free(const List *files)
+{
+	for (int i = 0; i < list_length(files); i += 2)
+	{
+		if (!ces_snapshot_lock(list_nth_oid(files, i)))
+			return false;
+		UnlockRelationOid(list_nth_oid(files, i), AccessShareLock);
+	}
+	return true;
+}
+
 /*
  * Begins a halt for those of the group's exact jobs that are ready.  We look at their tables
  * before the halt's place is chosen.  If they look the same at a later step,
@@ -186,17 +200,19 @@ begin_halt(CesSnapshotScheduler *scheduler, CesGroup *group, TimestampTz now)
 	foreach(cell, scheduler->jobs)
 	{
 		CesSnapshotJob *job = lfirst(cell);
+		List *its_files;
 
 		if (job->group != group || !job->is_exact || !is_ready(scheduler, job, now) ||
 			list_length(joining) == MAX_JOBS_PER_HALT)
 			continue;
-		if (!ces_snapshot_lock(job->relid))
+		its_files = ces_snapshot_files(job->relid);
+		if ((job->is_held_up && !are_leaves_free(its_files)) || !ces_snapshot_lock(job->relid))
 		{
 			put_off(job);
 			continue;
 		}
 		job->definition = ces_snapshot_definition(job->relid);
-		files = lappend(files, ces_snapshot_files(job->relid));
+		files = lappend(files, its_files);
 		joining = lappend(joining, job);
 		UnlockRelationOid(job->relid, AccessShareLock);
 	}
@@ -285,29 +301,58 @@ take_converging_step(CesSnapshotScheduler *scheduler, CesSnapshotJob *job, Times
 	return could_read;
 }
 
-/* Takes one turn.  The caller is in a transaction of the worker's own. */
+static void
+take_step(CesSnapshotScheduler *scheduler, CesSnapshotJob *job, TimestampTz now)
+{
+	TimestampTz turn_end = TimestampTzPlusMilliseconds(now, TURN_MS);
+
+	if (job->halt != NULL && ces_halt_is_reached(job->halt, scheduler->delivery->reader))
+		reach_halt(scheduler, job->halt);
+	if (!is_ready(scheduler, job, now) || GetCurrentTimestamp() >= turn_end)
+		return;
+
+	if (job->is_exact && job->halt == NULL)
+		begin_halt(scheduler, job->group, now);
+	else if (job->is_exact ? !take_exact_step(scheduler, job, turn_end)
+						   : !take_converging_step(scheduler, job, turn_end))
+		put_off(job);
+}
+
+/* Groups take turns at going first, or a halted one could wait for all of another's snapshots. */
+static const CesGroup *
+choose_first_group(CesSnapshotScheduler *scheduler)
+{
+	int count = list_length(scheduler->jobs);
+	const CesSnapshotJob *former = list_nth(scheduler->jobs, scheduler->first_job % count);
+
+	for (int i = 1; i < count; i++)
+	{
+		int place = (scheduler->first_job + i) % count;
+		const CesSnapshotJob *job = list_nth(scheduler->jobs, place);
+
+		if (job->group != former->group)
+		{
+			scheduler->first_job = place;
+			return job->group;
+		}
+	}
+	return former->group;
+}
+
+/* Takes one turn.  There are jobs, and the caller is in a transaction of the worker's own. */
 void
 ces_snapshots_send(CesSnapshotScheduler *scheduler)
 {
 	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz turn_end = TimestampTzPlusMilliseconds(now, TURN_MS);
+	const CesGroup *first = choose_first_group(scheduler);
 	ListCell *cell;
 
 	foreach(cell, scheduler->jobs)
-	{
-		CesSnapshotJob *job = lfirst(cell);
-
-		if (job->halt != NULL && ces_halt_is_reached(job->halt, scheduler->delivery->reader))
-			reach_halt(scheduler, job->halt);
-		if (GetCurrentTimestamp() >= turn_end || !is_ready(scheduler, job, now))
-			continue;
-
-		if (job->is_exact && job->halt == NULL)
-			begin_halt(scheduler, job->group, now);
-		else if (!(job->is_exact ? take_exact_step : take_converging_step)(scheduler, job,
-																		   turn_end))
-			put_off(job);
-	}
+		if (((CesSnapshotJob *) lfirst(cell))->group == first)
+			take_step(scheduler, lfirst(cell), now);
+	foreach(cell, scheduler->jobs)
+		if (((CesSnapshotJob *) lfirst(cell))->group != first)
+			take_step(scheduler, lfirst(cell), now);
 	scheduler->not_before = Max(scheduler->not_before, scheduler->secured_lsn);
 }
 

@@ -88,6 +88,11 @@ BEGIN
     exact := ces_internal.chosen_exactness(g, m, former, exact);
 
     IF row_filter IS NOT NULL THEN
+        IF NOT (m.ddl_events OR m.key_columns IS NOT NULL OR ces_internal.converges_by_key(m)) THEN
+            PERFORM ces_internal.fail('object_not_in_prerequisite_state', NULL,
+                                      format('cannot take a partial snapshot of table %s, which has no key', member),
+                                      'A consumer would take it for the whole table. Stream the table with ddl_events => 1, whose markers tell the two apart.');
+        END IF;
         part.relid := member;
         part := ces_internal.with_numbers(ces_internal.with_filter(part, row_filter));
         IF is_running AND former.row_filter IS DISTINCT FROM part.row_filter THEN

@@ -324,6 +324,10 @@ run_main(CesWorker *worker)
 	await_acknowledgements(worker, delivery);
 	ces_snapshots_settle(scheduler);
 	record_progress(&progress, delivery);
+
+	/* No worker may come for a long time, to let vacuum go on.  Exact snapshots will start over. */
+	if (!ces_workers_enabled)
+		ces_views_hold(InvalidTransactionId);
 }
 
 /* The copy follows the slot itself, so it holds no more WAL and can still serve any group. */

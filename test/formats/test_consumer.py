@@ -85,7 +85,7 @@ def test_a_late_snapshot_row(db, stream, consume):
     group.wait_for_delivery()
     db.execute("DELETE FROM t WHERE id = 1; UPDATE t SET v = 'new' WHERE id = 2")
     db.execute("TRUNCATE t")
-    *chunk, delete, update, truncate = values_of(group)
+    *chunk, delete, update, truncate = (v for v in values_of(group) if b"SNAPSHOT_" not in v)
     again = [
         value.replace(json.loads(value)["logicalid"][:8].encode(), b"0" * 8) for value in chunk
     ]

@@ -160,7 +160,7 @@ def test_other_groups_go_on_and_a_killed_worker_keeps_the_moment(db, mock):
 @pytest.mark.long
 @KEYS
 def test_crashes_and_lost_chunks_repeat_no_row(new_cluster, kafka, key):
-    rows = 150_000
+    rows = 200_000
     db = new_cluster().create_database()
     fill(db, key, rows)
     group = Stream.create(db, kafka, partitions=3)
@@ -168,20 +168,19 @@ def test_crashes_and_lost_chunks_repeat_no_row(new_cluster, kafka, key):
         group.add("t", snapshot=1)
         db.call("ces.snapshot", group.group, "t", exact=1)
         db.call("ces.pause_stream_group", group.group)
-    kafka.set_quota("ces", 300_000)
-    try:
-        db.call("ces.resume_stream_group", group.group)
-        wait_until(lambda: kafka.count(group.topic) > 0)
-        for _ in range(3):
-            with writers(db):
-                sent = kafka.count(group.topic)
-                wait_until(lambda sent=sent: kafka.count(group.topic) > sent + 5000)
-                assert progress(db)["state"] == "running"
-                db.cluster.kill()
-            db.cluster.start()
+    db.call("ces.resume_stream_group", group.group)
+    for _ in range(2):
+        with writers(db):
+            wait_until(lambda: group.status()["events_delivered"] > 0)
+            kafka.freeze()
+            total = db.value("SELECT sum(v) FROM t")
+            wait_until(lambda total=total: db.value("SELECT sum(v) FROM t") > total + 50)
+            assert progress(db)["state"] == "running"
             db.execute("VACUUM t")
-    finally:
-        kafka.set_quota("ces", 1_000_000_000)
+            db.cluster.kill()
+        db.cluster.start()
+        db.execute("VACUUM t")
+        kafka.thaw()
 
     group.wait_for_delivery(120)
     events = group.events()
@@ -221,6 +220,18 @@ def test_a_paused_group_lets_vacuum_go_on_and_starts_over(db, mock):
     assert differences(db, "t", Copy(1, group.events()).rows("t")) == []
 
 
+@pytest.mark.long
+def test_turning_the_workers_off_lets_vacuum_go_on(new_cluster, mock):
+    db = new_cluster().create_database()
+    with stuck_half_way(db, mock, ddl_events=1) as (group, _):
+        db.cluster.configure({"ces.workers_enabled": "off"})
+        wait_until(lambda: group.slot()["xmin"] is None)
+        db.execute("DELETE FROM low WHERE id < 10")
+        db.execute("VACUUM low")
+    db.cluster.configure({"ces.workers_enabled": "on"})
+    assert differences(db, "t", Copy(1, group.events()).rows("t")) == []
+
+
 def test_cancelling_lets_the_group_go_on(db, mock):
     with stuck_half_way(db, mock, ddl_events=1) as (group, _):
         db.execute("DELETE FROM low WHERE id = 1")
@@ -248,3 +259,5 @@ def test_defaults(db, mock):
     assert is_exact(group)
     with pytest.raises(psycopg.errors.InvalidParameterValue, match="must be exact"):
         is_exact(group, exact=0)
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="has no key"):
+        is_exact(group, row_filter="v = 1")

@@ -88,14 +88,14 @@ def test_a_filter_is_held_to_the_rules_and_abandons_no_other_snapshot(db, mock):
 @pytest.mark.parametrize("key", ["PRIMARY KEY", ""], ids=["keyed", "keyless"])
 def test_a_row_that_cannot_be_judged_is_never_sent(db, mock, key):
     db.execute(f"CREATE TABLE t (id int {key}); INSERT INTO t VALUES (1), (2), (3)")
-    group = Stream.create(db, mock, "t")
+    group = Stream.create(db, mock, "t", ddl_events=1)
     db.call("ces.snapshot", group.group, "t", "1 / (id - 2) IS NOT NULL")
     assert "row filter failed" in group.wait_for_state("stopped")["last_error"]
 
     db.execute("INSERT INTO t VALUES (4)")
     wait_until(lambda: any(b'\\"4\\' in record.value for record in mock.records(group.topic)))
     db.call("ces.set_aside_event", group.group)
-    assert {event.current["id"] for event in group.events()} == {"1", "3", "4"}
+    assert {event.current["id"] for event in group.events() if event.current} == {"1", "3", "4"}
 
 
 @pytest.mark.long
