@@ -185,7 +185,7 @@ def test_crashes_and_lost_chunks_repeat_no_row(new_cluster, kafka, key):
     group.wait_for_delivery(120)
     events = group.events()
     assert kafka.count(group.topic) > len(events), "no chunk was sent again"
-    assert sum(map(is_snapshot, events)) == rows
+    assert len({e.position[0] for e in events if is_snapshot(e)}) == 1, "it started over"
     assert differences(db, "t", strictly(events)) == []
 
 
