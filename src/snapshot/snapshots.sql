@@ -45,10 +45,8 @@ CREATE FUNCTION ces_internal.converges_by_key(m ces.group_member) RETURNS boolea
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM pg_index AS x JOIN pg_class AS i ON i.oid = x.indexrelid JOIN pg_am AS am ON am.oid = i.relam
-                   WHERE x.indrelid = m.relid AND ces_internal.is_table_key(x) AND am.amname = 'btree'
-                     AND NOT EXISTS (SELECT FROM pg_attribute AS a
-                                     WHERE a.attrelid = x.indrelid AND a.attnum = ANY (ces_internal.index_key(x))
-                                       AND ces_internal.hides_column(m, a.attname)))
+                   WHERE x.indrelid = m.relid AND ces_internal.is_table_key(x) AND am.amname = 'btree')
+           AND ces_internal.has_record_key(m)
            AND NOT EXISTS (SELECT FROM pg_inherits JOIN pg_class AS c ON c.oid = inhparent
                            WHERE inhparent = m.relid AND c.relkind = 'r');
 END $$;

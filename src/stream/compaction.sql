@@ -3,16 +3,6 @@
 CREATE FUNCTION ces_internal.read_compacted_topics() RETURNS TABLE (group_id uuid, topic text)
 LANGUAGE c STABLE ROWS 1 AS 'MODULE_PATHNAME', 'ces_sql_compacted_topics';
 
--- A primary key counts only while all of its columns are sent, with their values kept apart.
-CREATE FUNCTION ces_internal.has_record_key(m ces.group_member) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    names text[] := ces_internal.primary_key_columns(m.relid);
-BEGIN
-    RETURN m.key_columns IS NOT NULL
-           OR names IS NOT NULL AND coalesce(ces_internal.hidden_among(m, names), ces_internal.blurred_among(m, names)) IS NULL;
-END $$;
-
 -- Returns no row if nothing would be lost.  NULL stands for all of the group's topics.
 CREATE FUNCTION ces_internal.compaction_risk(g ces.group_config, topics text[])
 RETURNS TABLE (detail text, advice text)
@@ -28,7 +18,7 @@ BEGIN
         cures := cures || 'use an encoding that does not split events, such as Debezium'::text;
     END IF;
 
-    IF scheme <> 'PrimaryKey' THEN
+    IF scheme = 'None' OR scheme <> 'PrimaryKey' AND NOT ces_internal.has_debezium_keys(g) THEN
         losses := losses || format('Under partition_key_scheme %s, a record''s key does not stand for one row.', scheme);
         cures := cures || 'use the scheme PrimaryKey'::text;
     ELSE

@@ -50,6 +50,16 @@ RETURN (SELECT name FROM ces_internal.columns_of(m) WHERE is_hidden AND name = A
 CREATE FUNCTION ces_internal.blurred_among(m ces.group_member, names text[]) RETURNS text IMMUTABLE
 RETURN (SELECT name FROM unnest(names) AS name WHERE NOT ces_internal.keeps_values_apart(ces_internal.mask_of(m, name)) LIMIT 1);
 
+-- A key counts only while its values are kept apart, and a primary key only while all of its columns are sent.
+CREATE FUNCTION ces_internal.has_record_key(m ces.group_member) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names text[] := coalesce(m.key_columns, ces_internal.primary_key_columns(m.relid));
+BEGIN
+    RETURN names IS NOT NULL AND ces_internal.blurred_among(m, names) IS NULL
+           AND (m.key_columns IS NOT NULL OR ces_internal.hidden_among(m, names) IS NULL);
+END $$;
+
 CREATE FUNCTION ces_internal.with_given_key(g ces.group_config, m ces.group_member, key_columns text) RETURNS ces.group_member
 LANGUAGE plpgsql STABLE AS $$
 DECLARE

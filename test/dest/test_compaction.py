@@ -24,7 +24,8 @@ def compacted(kafka, topic=None):
     [
         ("keyed", {}, "last segment"),
         ("keyless", {"encoding": "Debezium"}, "public.keyless has no key"),
-        ("keyed", {"encoding": "Debezium", "partition_key_scheme": "Table"}, "scheme Table"),
+        ("keyed", {"encoding": "Debezium", "partition_key_scheme": "None"}, "scheme None"),
+        ("keyed", {"partition_key_scheme": "Table"}, "scheme Table"),
     ],
 )
 def test_both_checks_warn(db, kafka, stream, table, options, words):
@@ -66,3 +67,12 @@ def test_a_record_without_a_key_is_explained(db, kafka, stream):
     group = stream("keyless", topic=compacted(kafka), encoding="Debezium")
     db.execute("INSERT INTO keyless VALUES (1)")
     assert "cleanup.policy" in group.wait_for_state("stopped")["last_error"]
+
+
+def test_debeziums_keys_stand_for_rows_under_another_scheme_but_not_under_a_mask(db, kafka, stream):
+    db.execute("CREATE TABLE masked (id int UNIQUE)")
+    options = {"encoding": "Debezium", "partition_key_scheme": "Table"}
+    group = stream("keyed", topic=compacted(kafka), **options)
+    assert db.rows(CHECK, group.group) == []
+    group.add("masked", column_masks="id=redact:1")
+    assert "public.masked has no key" in db.rows(CHECK, group.group)[0][1]

@@ -4,6 +4,7 @@ import pytest
 from psycopg import errors
 
 from harness import Stream
+from harness.restored import restart, restore
 
 
 def rows(stream):
@@ -16,16 +17,6 @@ def announcements(stream):
         for event in stream.events()
         if event.operation == "DDL"
     ]
-
-
-def restore(stream, copy, tmp_path):
-    stream.db.run("pg_dump", "--format=custom", "--file", tmp_path / "dump")
-    copy.run("pg_restore", "--exit-on-error", "--dbname", copy.name, tmp_path / "dump")
-    return Stream(copy, stream.broker, stream.broker.new_topic(), stream.group)
-
-
-def restart(stream):
-    stream.db.call("ces.restart_stream", stream.group, f"{stream.broker.address}/{stream.topic}")
 
 
 def test_what_is_generated_from_an_excluded_column_stays_out(db, mock):

@@ -6,6 +6,7 @@ import pytest
 from psycopg import errors
 
 from harness import Stream
+from harness.restored import restart, restore
 
 
 def keys(stream):
@@ -204,4 +205,45 @@ def test_floats_are_spelled_as_java_spells_them(db, mock):
     db.execute("INSERT INTO t SELECT * FROM unnest(%s::float8[], %s::real[])", doubles, singles)
     assert [record.key.decode() for record in stream.records()] == [
         f'{{"d":{double},"f":{single}}}' for double, single in zip(doubles, singles, strict=True)
+    ]
+
+
+@pytest.mark.long
+def test_debeziums_key_outlasts_maintenance_and_a_restore(db, new_db, mock, tmp_path):
+    db.execute("""
+        CREATE TABLE t (gone int, a serial, b int CONSTRAINT later UNIQUE); ALTER TABLE t DROP gone;
+        INSERT INTO t VALUES (1, 2)""")
+    stream = Stream.create(db, mock, "t", encoding="Debezium")
+    db.execute("ALTER TABLE t ADD CONSTRAINT earlier UNIQUE (a); ALTER TABLE t CLUSTER ON earlier")
+    db.execute("REINDEX TABLE CONCURRENTLY t")
+    db.execute("ALTER TABLE t ALTER b TYPE bigint; CLUSTER t; UPDATE t SET a = 3")
+    assert keys(stream) == [{"b": 2}]
+
+    copy = new_db(extension=False)
+    restored = restore(stream, copy, tmp_path)
+    restart(restored)
+    copy.execute("UPDATE t SET a = 4")
+    assert keys(restored) == [{"b": 2}]
+
+
+@pytest.mark.long
+def test_debeziums_key_moves_on_through_announced_ddl(db, mock):
+    db.execute("""
+        CREATE TYPE mood AS ENUM ('sad');
+        CREATE TABLE t (id serial PRIMARY KEY, a int, m mood UNIQUE);
+        CREATE UNIQUE INDEX a ON t (a); INSERT INTO t VALUES (1, 2, 'sad')""")
+    stream = Stream.create(db, mock, "t", encoding="Debezium", include_schemas=1, ddl_events=1)
+    for statement in [
+        "ALTER TABLE t DROP id",
+        "DROP INDEX CONCURRENTLY a",
+        "DROP TYPE mood CASCADE",
+    ]:
+        db.execute(statement)
+        db.execute("UPDATE t SET a = a")
+    db.execute("ALTER TABLE t ADD id serial PRIMARY KEY; UPDATE t SET a = a; DROP TABLE t")
+    assert [key and key["payload"] for key in keys(stream)] == [
+        {"a": 2},
+        {"m": "sad"},
+        None,
+        {"id": 1},
     ]

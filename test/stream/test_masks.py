@@ -10,6 +10,7 @@ from psycopg import errors
 
 from harness import Stream
 from harness.codecs import ENCODINGS, events_of
+from harness.restored import restart, restore
 
 SECRET = "Zq8 pepper"
 HASH = re.compile("[0-9a-f]{64}")
@@ -30,16 +31,6 @@ def rows(stream):
 def shown_masks(stream):
     query = "SELECT column_masks FROM ces.stream_tables WHERE stream_group_name = %s"
     return stream.db.value(query, stream.group)
-
-
-def restore(stream, copy, tmp_path):
-    stream.db.run("pg_dump", "--format=custom", "--file", tmp_path / "dump")
-    copy.run("pg_restore", "--exit-on-error", "--dbname", copy.name, tmp_path / "dump")
-    return Stream(copy, stream.broker, stream.broker.new_topic(), stream.group)
-
-
-def restart(stream):
-    stream.db.call("ces.restart_stream", stream.group, f"{stream.broker.address}/{stream.topic}")
 
 
 def test_every_encoding_masks_rows_keys_and_snapshots(db, mock):
@@ -137,6 +128,8 @@ def test_a_key_that_would_collide_is_no_key_and_a_partition_key_is_masked(db, mo
     db.execute("INSERT INTO t VALUES ('abc')")
     assert [record.key for record in by_key.records()] == [b'["public","t"]']
     assert [record.key for record in by_column.records()] == [b"ab"]
+    with pytest.raises(errors.InvalidParameterValue, match="must be exact"):
+        db.call("ces.snapshot", by_key.group, "t", exact=0)
 
 
 def test_a_mask_follows_its_column_and_stays_with_its_names(db, mock):
@@ -181,8 +174,7 @@ def test_a_new_type_is_judged_by_what_the_mask_shows(db, mock):
     guarded.remove("t")
     db.execute("ALTER TABLE t ALTER a TYPE numeric(9,2)")
     assert [(e.content["new_type"], e.content["changes_values"]) for e in told.events()] == [
-        ("text", False),
-        ("text", True),
+        ("text", True)
     ]
 
 
@@ -335,3 +327,22 @@ def test_changes_while_ces_is_not_loaded(new_cluster, mock, tmp_path):
     restored = restore(stream, cluster.create_database(extension=False), tmp_path)
     with pytest.raises(errors.UndefinedColumn, match="changed while ces could not see"):
         restart(restored)
+
+
+@pytest.mark.long
+def test_values_that_the_key_identity_does_not_log_are_masked(db, mock):
+    db.execute("""
+        CREATE TABLE t (id text PRIMARY KEY, a text, b text, n int);
+        ALTER TABLE t ALTER a SET STORAGE EXTERNAL, ALTER b SET STORAGE EXTERNAL;
+        INSERT INTO t VALUES ('k', repeat('SECRET', 2000), repeat('SECRET', 2000))""")
+    stream = Stream.create(db, mock)
+    create_secret(db)
+    masks = "id=hash:pepper, a=hash:pepper, b=truncate:1"
+    stream.add("t", replica_identity="key", column_masks=masks)
+    db.execute("UPDATE t SET n = 1")
+    stream.wait_for_delivery()
+    db.execute("DELETE FROM t")
+    update, delete = stream.events()
+    assert update.current == {"id": keyed("k"), "a": keyed("SECRET" * 2000), "b": "S", "n": "1"}
+    assert delete.key == {"id": keyed("k")}
+    assert b"SECRET" not in delete.records[0].value
