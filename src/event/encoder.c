@@ -173,8 +173,7 @@ tally_event(Encoder *encoder, const CesRoute *route, CesEvent *event)
 
 	if (channel->tally == NULL)
 	{
-		channel->tally =
-			ces_tally_create(encoder->tally_memory, route->view.group, &encoder->stamp);
+		channel->tally = ces_tally_create(encoder->tally_memory, event);
 		channel->tally->format = route->format;
 		channel->tally->target = route->boundary_target;
 		add_boundary(encoder, channel);
@@ -338,9 +337,9 @@ add_truncations(Encoder *encoder, Relation table, XLogRecPtr lsn, const CesChann
 }
 
 /*
- * The guards announce a truncation late, when a trigger or a subscription may have put new rows in,
- * so we go by the log's own record.  But only they can tell whether TRUNCATE ONLY has left no rows
- * in a table with children by INHERITS.
+ * A truncation's event takes its place, and its LSN, from the log's own record, since the guards
+ * announce it later.  But only they can tell whether TRUNCATE ONLY has left any rows in a table
+ * with children by INHERITS.
  */
 static bool
 needs_guards_word(Relation table)

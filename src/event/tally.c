@@ -30,13 +30,15 @@ typedef struct Entry
 
 /* The caller fills in the format and the target. */
 CesTally *
-ces_tally_create(MemoryContext memory, const CesGroupConfig *group, const CesStamp *stamp)
+ces_tally_create(MemoryContext memory, const CesEvent *first)
 {
+	const CesGroupConfig *group = first->view->group;
 	CesTally *tally = MemoryContextAlloc(memory, sizeof(CesTally));
 
 	*tally = (CesTally){.boundary = {.group_id = group->id,
 									 .has_schemas = group->schemas,
-									 .stamp = stamp},
+									 .stamp = first->stamp,
+									 .first_lsn = first->lsn},
 						.by_relid = counts_create(memory, USUAL_TABLES, NULL)};
 	return tally;
 }

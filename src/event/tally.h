@@ -17,8 +17,7 @@ typedef struct CesTally
 	struct counts_hash *by_relid;
 } CesTally;
 
-extern CesTally *ces_tally_create(MemoryContext memory, const CesGroupConfig *group,
-								  const CesStamp *stamp);
+extern CesTally *ces_tally_create(MemoryContext memory, const CesEvent *first);
 extern void ces_tally_count(CesTally *tally, CesEvent *event);
 
 #endif

@@ -63,8 +63,9 @@ typedef struct CesBoundaryEvent
 	pg_uuid_t group_id;
 	bool has_schemas;
 	const CesStamp *stamp;
-	int64 count;  /* of the changes; 0 at the beginning */
-	List *tables; /* CesTableCount */
+	XLogRecPtr first_lsn; /* of the first change */
+	int64 count;		  /* of the changes; 0 at the beginning */
+	List *tables;		  /* CesTableCount */
 } CesBoundaryEvent;
 
 /* A change to a table's definition.  Strings are in the database's encoding. */

@@ -25,7 +25,8 @@ BEGIN
                                   'Its topics are named after its tables: add a table first.');
     END IF;
     FOR step, result, detail, error_number, advice IN
-        SELECT * FROM ces_internal.try_destination(g.group_id, topics, coalesce(clock_timestamp() + timeout, 'infinity'))
+        SELECT * FROM ces_internal.try_destination(g.group_id, topics || ces_internal.side_topics(g),
+                                                   coalesce(clock_timestamp() + timeout, 'infinity'))
     LOOP
         IF step = 'compaction' AND result = 'warning' THEN
             compacted := compacted || detail;

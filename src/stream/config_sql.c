@@ -14,6 +14,7 @@
 
 PG_FUNCTION_INFO_V1(ces_sql_encodings);
 PG_FUNCTION_INFO_V1(ces_sql_parse_format_options);
+PG_FUNCTION_INFO_V1(ces_sql_side_topics);
 
 Datum
 ces_sql_encodings(PG_FUNCTION_ARGS)
@@ -51,4 +52,19 @@ ces_sql_parse_format_options(PG_FUNCTION_ARGS)
 	if (format->check_options)
 		format->check_options(chosen);
 	PG_RETURN_ARRAYTYPE_P(strlist_to_textarray(chosen));
+}
+
+/* Arguments: the group's id, and whether to count the topic for DDL events. */
+Datum
+ces_sql_side_topics(PG_FUNCTION_ARGS)
+{
+	const CesGroupConfig *group = ces_group_load(PG_GETARG_UUID_P(0));
+	CesFormatExtras extras = group ? ces_format_extras(group) : (CesFormatExtras){0};
+	List *names = NIL;
+
+	for (CesSideTopic side = 0; side < CES_SIDE_TOPIC_COUNT; side++)
+		if (extras.topics[side] && side != CES_OUTBOX_TOPIC &&
+			(side != CES_DDL_TOPIC || PG_GETARG_BOOL(1)))
+			names = lappend(names, unconstify(char *, extras.topics[side]));
+	PG_RETURN_ARRAYTYPE_P(strlist_to_textarray(names));
 }

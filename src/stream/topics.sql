@@ -30,6 +30,14 @@ LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     rival record;
 BEGIN
+    -- Only options give a side topic a name that a table's could have, and an earlier library knows neither.
+    IF g.format_options IS NOT NULL THEN
+        PERFORM ces_internal.fail('duplicate_object', NULL,
+                                  format('topic "%s" of table %s would collide with topic "%s" of stream group "%s" itself',
+                                         t.topic, t.relid, side, g.name),
+                                  'Name that topic otherwise in format_options, or give the group another location.')
+        FROM unnest(ces_internal.read_side_topics(g.group_id, true)) AS side WHERE ces_internal.topic_key(g, side) = t.topic_key;
+    END IF;
     FOR rival IN
         SELECT * FROM ces.tracker WHERE topic_key = t.topic_key AND topic < t.topic
         UNION ALL

@@ -29,9 +29,10 @@ SAMPLES |= {
 DEFAULTS = """
     id numeric(6,2) PRIMARY KEY DEFAULT 1.5, a numeric DEFAULT 2.50, b numeric DEFAULT random(),
     c numeric(5,2) DEFAULT random(), d date DEFAULT '2020-01-02', e time DEFAULT '01:02:03',
-    f timestamp DEFAULT now(), g timestamp(3) DEFAULT '2020-01-02 03:04:05', h interval DEFAULT '1 day',
-    i timestamptz DEFAULT now(), j circle NOT NULL DEFAULT '<(1,2),3>'"""
+    f timestamp DEFAULT now(), g timestamp(3) DEFAULT '2020-01-02 03:04:05',
+    h interval DEFAULT '1 day', i timestamptz DEFAULT now(), j circle NOT NULL DEFAULT '<(1,2),3>'"""
 
+HEARTBEAT_TOPICS = ["__debezium-heartbeat.v0", "pulse"]
 ADDED = "op,table,lsn:position,source.ts_ms,snapshot,transaction.id,total_order,txId,xmin"
 
 
@@ -79,6 +80,12 @@ def variants():
         Variant(modes("structured"), flatten=deletes("drop")),
         Variant(no_tombstones, flatten=deletes("delete-to-tombstone"), schemas=False),
         Variant(modes("adaptive", hstore="map"), flatten={}, schemas=False),
+        Variant(
+            transactions
+            | {"skipped.operations": "t", "heartbeat.interval.ms": "2000"}
+            | {"topic.heartbeat.name": "pulse", "topic.prefix": "v8"},
+            schemas=False,
+        ),
     ]
 
 
@@ -133,7 +140,8 @@ def comparable(record):
 
 def is_documented_departure(path, ours, real):
     is_literal = isinstance(ours, dict) and list(ours) == ["literal"]
-    return is_literal and real is None
+    is_end_of_day = path[-1] == "time" and ("24:00" in str(ours) or "'hour': 24" in str(ours))
+    return (is_literal and real is None) or (is_end_of_day and real in (None, "00:00:00Z"))
 
 
 def differences(path, ours, real):
@@ -156,14 +164,14 @@ def start(db, kafka, debezium, prefix, variant, tables):
     variant.topics = [f"{prefix}.public.{table}" for table in tables]
     if "provide.transaction.metadata" in variant.options:
         variant.topics.append(f"{prefix}.{variant.options.get('topic.transaction', 'transaction')}")
-    beats = [f"__debezium-heartbeat.{prefix}"] * ("heartbeat.interval.ms" in variant.options)
-    for topic in variant.topics + beats:
+    for topic in variant.topics:
         kafka.create_topic(topic)
         kafka.create_topic(f"real.{topic}")
     kafka.create_topic(f"ces-ddl.{prefix}")
 
     properties = connector_properties("real.$0", schemas=variant.schemas, flatten=variant.flatten)
-    debezium.start(prefix, {**properties, **variant.options, "skipped.operations": "none"})
+    skipped = "none" if variant.flatten is None else "t"
+    debezium.start(prefix, {**properties, "skipped.operations": skipped, **variant.options})
     return Stream.create(
         db,
         kafka,
@@ -193,7 +201,8 @@ def compare_heartbeats(kafka, topic):
     for name in (topic, f"real.{topic}"):
         wait_until(lambda name=name: kafka.count(name), 60, f"a heartbeat on {name}")
         beats.append(comparable(kafka.records(name)[0]))
-        assert isinstance(beats[-1]["value"]["payload"].pop("ts_ms"), int)
+        value = beats[-1]["value"]
+        assert isinstance(value.get("payload", value).pop("ts_ms"), int)
     return differences((topic,), *beats)
 
 
@@ -201,6 +210,10 @@ def compare_heartbeats(kafka, topic):
 def test_every_option(db, kafka):
     tables = create_tables(db)
     names = [*tables, "defaults"]
+    for topic in HEARTBEAT_TOPICS:
+        kafka.create_topic(topic)
+        kafka.create_topic(f"real.{topic}")
+
     found = []
     with Connect(kafka) as connect, ExitStack() as connectors:
         running = []
@@ -216,6 +229,7 @@ def test_every_option(db, kafka):
         for debezium, variant in running:
             for topic in variant.topics:
                 found += compare_topic(kafka, debezium, topic)
-        found += compare_heartbeats(kafka, "__debezium-heartbeat.v0")
+        for topic in HEARTBEAT_TOPICS:
+            found += compare_heartbeats(kafka, topic)
 
     assert not found, "\n".join(dict.fromkeys(found))

@@ -227,6 +227,25 @@ encode_key(const CesEvent *event, CesMessage *message)
 }
 
 static void
+append_whole(CesBuffer *buffer, const CesConnectSchema *schema, CesConnectValue value,
+			 bool with_schema)
+{
+	if (with_schema)
+		open_payload(buffer, schema);
+	ces_json_append_value(buffer, schema, &value);
+	if (with_schema)
+		ces_append_literal(buffer, "}");
+}
+
+/* To the JSON converter, a null that has a schema is a value like any other, and no tombstone. */
+static void
+encode_null_row(const CesEvent *event, const CesDebeziumTable *model, CesMessage *message)
+{
+	message->omits_value = message->has_tombstone = false;
+	append_whole(&message->data, &model->row, ces_connect_null(), event->view->group->schemas);
+}
+
+static void
 encode_row(const CesEvent *event, CesMessage *message)
 {
 	const Templates *templates = event->view->format_state;
@@ -237,17 +256,8 @@ encode_row(const CesEvent *event, CesMessage *message)
 
 	if (ces_debezium_has_value(templates->model, event, message))
 		fill_template(&message->data, templates->value, event, ces_event_subject(event), &digits);
-}
-
-static void
-append_whole(CesBuffer *buffer, const CesConnectSchema *schema, CesConnectValue value,
-			 bool with_schema)
-{
-	if (with_schema)
-		open_payload(buffer, schema);
-	ces_json_append_value(buffer, schema, &value);
-	if (with_schema)
-		ces_append_literal(buffer, "}");
+	else if (templates->model->settings.delete_mode == CES_DELETE_NULL_VALUE)
+		encode_null_row(event, templates->model, message);
 }
 
 static void

@@ -148,6 +148,10 @@ added_field(const CesConnectField *envelope, char *item, const char *prefix)
 	field.name = psprintf("%s%s", prefix, new_name ? new_name : name);
 	field.schema.is_optional = true;
 	field.schema.default_value = ces_connect_null();
+
+	/* Its "false" is only its default, which it has now lost. */
+	if (field.origin == CES_FROM_SNAPSHOT)
+		field.origin = CES_FROM_SNAPSHOT_OR_NULL;
 	return field;
 }
 

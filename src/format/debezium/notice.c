@@ -61,8 +61,7 @@ ces_debezium_boundary(const CesBoundaryEvent *event)
 	const CesTransaction *transaction = &event->stamp->transaction;
 	bool is_end = event->count > 0;
 	CesConnectValue id =
-		ces_debezium_transaction_id(event->stamp,
-									is_end ? transaction->end_lsn : transaction->begin_lsn,
+		ces_debezium_transaction_id(event->stamp, is_end ? transaction->end_lsn : event->first_lsn,
 									palloc(CES_PLAIN_VALUE_SIZE));
 
 	return (

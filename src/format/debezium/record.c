@@ -75,24 +75,30 @@ key_schema(const CesDebeziumTable *model)
 }
 
 static CesConnectSchema
+row_schema(const CesDebeziumTable *model)
+{
+	Size size = model->table->column_count * sizeof(CesConnectField);
+
+	return (CesConnectSchema){CES_CONNECT_STRUCT, .is_optional = true,
+							  .name = schema_name(model, "Value"),
+							  .fields = memcpy(palloc0(size + sizeof(CesConnectField)),
+											   model->columns, size)};
+}
+
+static CesConnectSchema
 value_schema(const CesDebeziumTable *model)
 {
 	const CesDebeziumSettings *settings = &model->settings;
-	int count = model->table->column_count;
-	CesConnectField *columns = palloc0((count + 1) * sizeof(CesConnectField));
-	CesConnectSchema row = {CES_CONNECT_STRUCT, .is_optional = true,
-							.name = schema_name(model, "Value"),
-							.fields =
-								memcpy(columns, model->columns, count * sizeof(CesConnectField))};
-	const CesConnectField *envelope = ces_envelope_fields(&row, model->table, settings->prefix);
+	const CesConnectField *envelope =
+		ces_envelope_fields(&model->row, model->table, settings->prefix);
 
-	if (!settings->is_flat)
-		return (CesConnectSchema){CES_CONNECT_STRUCT, .name = schema_name(model, "Envelope"),
-								  .version = 2, .fields = envelope};
-
-	row.is_optional = false;
-	row.fields = ces_flat_fields(columns, count, envelope, settings);
-	return row;
+	if (settings->is_flat)
+		return (CesConnectSchema){CES_CONNECT_STRUCT, .name = model->row.name,
+								  .fields =
+									  ces_flat_fields(model->columns, model->table->column_count,
+													  envelope, settings)};
+	return (CesConnectSchema){CES_CONNECT_STRUCT, .name = schema_name(model, "Envelope"),
+							  .version = 2, .fields = envelope};
 }
 
 /* The result is in the current memory context. */
@@ -109,6 +115,7 @@ ces_debezium_table(const CesTableView *view)
 	for (int i = 0; i < count; i++)
 		model->columns[i] = describe_column(model, i);
 	model->key = key_schema(model);
+	model->row = row_schema(model);
 	model->value = value_schema(model);
 	return model;
 }
@@ -207,6 +214,8 @@ ces_debezium_fact(CesFieldOrigin origin, const CesEvent *event, char *space)
 			return ces_connect_integer(ces_debezium_time(event->stamp) * 1000);
 		case CES_FROM_SNAPSHOT:
 			return transaction->snapshot_id ? string_of("true") : string_of("false");
+		case CES_FROM_SNAPSHOT_OR_NULL:
+			return transaction->snapshot_id ? string_of("true") : ces_connect_null();
 		case CES_FROM_SEQUENCE:
 			return sequence_of(event, space);
 		case CES_FROM_XID:

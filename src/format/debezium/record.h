@@ -22,6 +22,7 @@ typedef struct CesDebeziumTable
 	/* A column that is not inside one of the two rows is that of ces_event_subject(). */
 	CesConnectSchema key; /* has no fields if the table has no key */
 	CesConnectSchema value;
+	CesConnectSchema row; /* as it is in the envelope */
 } CesDebeziumTable;
 
 extern CesDebeziumTable *ces_debezium_table(const CesTableView *view);
