@@ -147,8 +147,7 @@ def test_a_truncation_is_a_record_before_the_rows_that_follow_it(db, mock):
         AS 'BEGIN INSERT INTO public.t VALUES (2); RETURN NULL; END';
         CREATE TRIGGER refill AFTER TRUNCATE ON t EXECUTE FUNCTION refill()""")
     stream = debezium(db, mock, "t", ddl_events=1)
-    skipping = debezium(db, mock, "t", ddl_events=1, options="skipped.operations=t")
-    topics = [side_topic(mock, f"ces-ddl.{s.group}") for s in (stream, skipping)]
+    ddl = side_topic(mock, f"ces-ddl.{stream.group}")
     db.execute("SET LOCAL ces.allow_untracked_ddl = on; INSERT INTO t VALUES (1); TRUNCATE t")
     db.execute("TRUNCATE part")
 
@@ -157,11 +156,18 @@ def test_a_truncation_is_a_record_before_the_rows_that_follow_it(db, mock):
     truncation = json.loads(records[1].value)
     assert (records[1].key, truncation["before"], truncation["after"]) == (None, None, None)
     assert truncation["source"]["table"] == "t"
-    assert [value["op"] for value in values(skipping.records())] == ["c", "c"]
-    assert [[event.content["operation"] for event in read_events(read())] for read in topics] == [
-        ["TRUNCATE_PARTITION"],
-        ["TRUNCATE", "TRUNCATE_PARTITION"],
-    ]
+    assert [event.content["operation"] for event in read_events(ddl())] == ["TRUNCATE_PARTITION"]
+
+
+@pytest.mark.parametrize("options", ["skipped.operations=t", "flatten=true"])
+def test_a_truncation_without_a_record_is_a_ddl_event(db, mock, options):
+    db.execute(TABLE)
+    stream = debezium(db, mock, "t", ddl_events=1, options=options)
+    ddl = side_topic(mock, f"ces-ddl.{stream.group}")
+    db.execute("TRUNCATE t")
+
+    assert stream.records() == []
+    assert [event.content["operation"] for event in read_events(ddl())] == ["TRUNCATE"]
 
 
 def test_a_parent_is_truncated_only_with_its_childrens_rows(db, mock):
