@@ -329,7 +329,7 @@ add_truncations(Encoder *encoder, Relation table, XLogRecPtr lsn, const CesChann
 		open_route(encoder, route, table, lsn);
 		if ((message = begin_event(encoder, route, &event)) != NULL)
 		{
-			message->has_key = false;
+			ces_key_for_truncation(&route->key, &event, message);
 			route->format->encode_row(&event, message);
 		}
 		end_row();

@@ -17,6 +17,8 @@ typedef struct CesKeyPlan
 extern void ces_key_prepare(CesKeyPlan *plan, const CesTableView *view, const CesMember *member);
 extern void ces_key_encode(const CesKeyPlan *plan, const CesEvent *event, CesMessage *message);
 
+extern void ces_key_for_truncation(const CesKeyPlan *plan, const CesEvent *event,
+								   CesMessage *message);
 extern void ces_key_for_table(CesMessage *message, const CesTable *table);
 extern void ces_key_for_outbox(CesMessage *message, const CesGroupConfig *group, const char *key);
 

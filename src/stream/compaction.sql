@@ -27,6 +27,10 @@ BEGIN
                            AND (topics IS NULL OR ces_internal.table_topic(g, m.relid) = ANY (topics))
                          ORDER BY m.ordinal);
     END IF;
+    IF ces_internal.sends_truncations(g) THEN
+        losses := losses || 'The record of a TRUNCATE has no key, so the broker refuses it and the group stops.'::text;
+        cures := cures || 'create the group with the format option skipped.operations=t'::text;
+    END IF;
     IF keyless <> '{}' THEN
         losses := losses || format('Table %s has no key%s, so at most one of its rows is kept.', keyless[1],
                                    CASE WHEN cardinality(keyless) > 1 THEN format(', like %s more', cardinality(keyless) - 1) END);

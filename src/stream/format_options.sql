@@ -16,16 +16,22 @@ CREATE FUNCTION ces_internal.format_option(g ces.group_config, name text) RETURN
 RETURN (SELECT (g).format_options[i + 1] FROM generate_series(1, cardinality((g).format_options), 2) AS i
         WHERE (g).format_options[i] = name);
 
+-- Whether the group sends Debezium's record of a truncation, which has no key.
+CREATE FUNCTION ces_internal.sends_truncations(g ces.group_config) RETURNS boolean STABLE
+RETURN (SELECT has_schemas FROM ces_internal.encodings() WHERE name = (g).encoding)
+       AND coalesce(ces_internal.format_option(g, 'skipped.operations'), ces_internal.format_option(g, 'flatten')) IS NULL
+       AND EXISTS (SELECT FROM ces.group_member AS m WHERE m.group_id = (g).group_id AND m.ddl_events);
+
 -- The group's encoding and partitioning must be set.
 CREATE FUNCTION ces_internal.with_format_options(g ces.group_config, format_options text) RETURNS ces.group_config
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     g.format_options := ces_internal.parse_format_options(format_options, g.encoding);
     IF ces_internal.format_option(g, 'flatten')::boolean
-       AND (ces_internal.partition_schemes())[g.partition_scheme] <> 'PrimaryKey'
+       AND (ces_internal.partition_schemes())[g.partition_scheme] = 'None'
        AND coalesce(ces_internal.format_option(g, 'delete.tombstone.handling.mode'), 'tombstone') NOT IN ('drop', 'rewrite') THEN
         PERFORM ces_internal.fail('invalid_parameter_value', CES_ERROR_INVALID_ARGUMENT,
-                                  'a flattened delete would be only a key, which this partition_key_scheme does not make from the row''s',
+                                  'a flattened delete would be only a key, and partition_key_scheme None sends no keys',
                                   'Add delete.tombstone.handling.mode=rewrite, or leave out partition_key_scheme.');
     END IF;
     RETURN g;

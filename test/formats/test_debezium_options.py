@@ -69,7 +69,7 @@ def test_a_wrong_option_is_refused_with_advice(db, mock):
     with pytest.raises(psycopg.Error, match='Protobuf encoding has no format option "flatten"'):
         Stream.create(db, mock, encoding="Protobuf", format_options="flatten=true")
     with pytest.raises(psycopg.Error, match="would be only a key"):
-        debezium(db, mock, options="flatten=true", partition_key_scheme="Table")
+        debezium(db, mock, options="flatten=true", partition_key_scheme="None")
 
     db.execute('CREATE TABLE "transaction" (id int PRIMARY KEY)')
     with pytest.raises(psycopg.Error, match=r'collide with topic "shop\.transaction"'):
@@ -168,6 +168,25 @@ def test_a_truncation_without_a_record_is_a_ddl_event(db, mock, options):
 
     assert stream.records() == []
     assert [event.content["operation"] for event in read_events(ddl())] == ["TRUNCATE"]
+
+
+def test_a_truncation_shares_the_one_partition_of_its_tables_rows(db, mock):
+    db.execute(TABLE)
+    stream = debezium(db, mock, "t", ddl_events=1, partition_key_scheme="Table", partitions=50)
+    db.execute("INSERT INTO t VALUES (1); TRUNCATE t; INSERT INTO t VALUES (2)")
+
+    assert len({record.partition for record in stream.records()}) == 1
+    assert [value["op"] for value in values(stream.records())] == ["c", "t", "c"]
+
+
+def test_a_compacted_topic_is_a_risk_for_truncations(db, mock):
+    db.execute(TABLE)
+    for name, options in {"sends": None, "skips": "skipped.operations=t"}.items():
+        compact = {"topic_options": "cleanup.policy=compact", "ddl_events": 1}
+        debezium(db, mock, "t", options=options, group=name, **compact)
+
+    (warning,) = [row for row in db.rows("SELECT * FROM ces.check_setup()") if "TRUNC" in str(row)]
+    assert "sends" in str(warning)
 
 
 def test_a_parent_is_truncated_only_with_its_childrens_rows(db, mock):

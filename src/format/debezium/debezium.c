@@ -130,7 +130,7 @@ prepare(const CesTableView *view)
 	return templates;
 }
 
-/* Leaves room for a fact of put_number() after the text. */
+/* Leaves room for a fact of put_fact() after the text. */
 static inline char *
 put_stretch(CesBuffer *buffer, CesText text)
 {
@@ -150,9 +150,9 @@ put_digits(char *out, const char *digits, Size length)
 	return out + length;
 }
 
-/* A short cut that spells a fact as ces_debezium_fact() has it.  Returns NULL for the others. */
+/* A short cut that spells a fact as ces_debezium_fact() has it.  Returns NULL if it cannot. */
 static inline char *
-put_number(char *out, CesFieldOrigin origin, const CesEvent *event, const Digits *digits)
+put_fact(char *out, CesFieldOrigin origin, const CesEvent *event, const Digits *digits)
 {
 	switch (origin)
 	{
@@ -170,9 +170,25 @@ put_number(char *out, CesFieldOrigin origin, const CesEvent *event, const Digits
 			out =
 				put_digits(ces_put_literal(out, "\\\",\\\""), digits->lsn.data, digits->lsn.length);
 			return ces_put_literal(out, "\\\"]\"");
+		case CES_FROM_SNAPSHOT:
+			return event->stamp->transaction.snapshot_id ? NULL : ces_put_literal(out, "\"false\"");
+		case CES_FROM_TRANSACTION:
+			return event->total_order > 0 ? NULL : ces_put_literal(out, "null");
 		default:
 			return NULL;
 	}
+}
+
+/* Most values are of these two kinds, and a call and a jump for each would show. */
+static inline void
+append_value(CesBuffer *buffer, const CesConnectSchema *schema, const CesConnectValue *value)
+{
+	if (value->kind == CES_VALUE_INTEGER)
+		ces_json_append_integer(buffer, value->integer);
+	else if (value->kind == CES_VALUE_STRING)
+		ces_json_append_string(buffer, value->text);
+	else
+		ces_json_append_value(buffer, schema, value);
 }
 
 /* "image" is where the template's own columns come from.  A key needs no digits. */
@@ -202,14 +218,14 @@ fill_template(CesBuffer *buffer, const Step *step, const CesEvent *event,
 				ces_append_literal(buffer, "null");
 			continue;
 		}
-		else if ((out = put_number(out, field->origin, event, digits)) != NULL)
+		else if ((out = put_fact(out, field->origin, event, digits)) != NULL)
 		{
 			ces_buffer_advance(buffer, out);
 			continue;
 		}
 		else
 			value = ces_debezium_fact(field->origin, event, space);
-		ces_json_append_value(buffer, &field->schema, &value);
+		append_value(buffer, &field->schema, &value);
 	}
 	ces_buffer_advance(buffer, put_stretch(buffer, step->text));
 }

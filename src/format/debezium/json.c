@@ -10,9 +10,7 @@
 #include "compat.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 
-#include "common/text.h"
 #include "format/debezium/float.h"
 #include "format/debezium/json.h"
 
@@ -24,18 +22,10 @@ static const char *const type_names[] =
 	 [CES_CONNECT_FLOAT64] = "double",	[CES_CONNECT_ARRAY] = "array",
 	 [CES_CONNECT_MAP] = "map",			[CES_CONNECT_STRUCT] = "struct"};
 
-static inline void
-append_string(CesBuffer *buffer, CesText text)
-{
-	ces_append_literal(buffer, "\"");
-	ces_append_escaped(buffer, text, 1);
-	ces_append_literal(buffer, "\"");
-}
-
 void
 ces_json_append_label(CesBuffer *buffer, const char *name)
 {
-	append_string(buffer, ces_text(name));
+	ces_json_append_string(buffer, ces_text(name));
 	ces_append_literal(buffer, ":");
 }
 
@@ -55,7 +45,7 @@ append_float(CesBuffer *buffer, float8 number, bool is_single)
 	if (isnan(number))
 		ces_append_literal(buffer, "\"NaN\"");
 	else if (isinf(number))
-		append_string(buffer, ces_text(number < 0 ? "-Infinity" : "Infinity"));
+		ces_json_append_string(buffer, ces_text(number < 0 ? "-Infinity" : "Infinity"));
 	else
 		ces_buffer_advance(buffer,
 						   ces_put_java_float(ces_buffer_reserve(buffer, CES_JAVA_FLOAT_LENGTH),
@@ -127,13 +117,13 @@ ces_json_append_value(CesBuffer *buffer, const CesConnectSchema *schema,
 				ces_append_literal(buffer, "false");
 			break;
 		case CES_VALUE_INTEGER:
-			buffer->length += pg_lltoa(value->integer, ces_buffer_reserve(buffer, MAXINT8LEN + 1));
+			ces_json_append_integer(buffer, value->integer);
 			break;
 		case CES_VALUE_FLOAT:
 			append_float(buffer, value->real, schema->type == CES_CONNECT_FLOAT32);
 			break;
 		case CES_VALUE_STRING:
-			append_string(buffer, value->text);
+			ces_json_append_string(buffer, value->text);
 			break;
 		case CES_VALUE_BYTES:
 			append_base64(buffer, value->text);
@@ -147,7 +137,7 @@ ces_json_append_value(CesBuffer *buffer, const CesConnectSchema *schema,
 		case CES_VALUE_LITERAL:
 			/* It is an object because a string such as "NaN" could pass for Base64. */
 			ces_append_literal(buffer, "{\"literal\":");
-			append_string(buffer, value->text);
+			ces_json_append_string(buffer, value->text);
 			ces_append_literal(buffer, "}");
 			break;
 	}
@@ -168,7 +158,7 @@ append_member(CesBuffer *buffer, const char *name, const char *value)
 	if (value == NULL)
 		return;
 	begin_member(buffer, name);
-	append_string(buffer, ces_text(value));
+	ces_json_append_string(buffer, ces_text(value));
 }
 
 static void append_schema(CesBuffer *buffer, const CesConnectSchema *schema, const char *field);
@@ -211,7 +201,7 @@ append_schema(CesBuffer *buffer, const CesConnectSchema *schema, const char *fie
 	if (schema->version > 0)
 	{
 		begin_member(buffer, "version");
-		buffer->length += pg_ltoa(schema->version, ces_buffer_reserve(buffer, MAXINT8LEN));
+		ces_json_append_integer(buffer, schema->version);
 	}
 	append_member(buffer, "doc", schema->doc);
 	if (schema->parameters[0].name != NULL)

@@ -5,6 +5,9 @@
 #ifndef CES_FORMAT_DEBEZIUM_JSON_H
 #define CES_FORMAT_DEBEZIUM_JSON_H
 
+#include "utils/builtins.h"
+
+#include "common/text.h"
 #include "format/debezium/connect.h"
 
 extern void ces_json_append_schema(CesBuffer *buffer, const CesConnectSchema *schema);
@@ -12,5 +15,19 @@ extern void ces_json_append_value(CesBuffer *buffer, const CesConnectSchema *sch
 								  const CesConnectValue *value);
 extern void ces_json_append_label(CesBuffer *buffer, const char *name);
 extern void ces_json_escape_as_java_does(CesBuffer *json);
+
+static inline void
+ces_json_append_string(CesBuffer *buffer, CesText text)
+{
+	ces_append_literal(buffer, "\"");
+	ces_append_escaped(buffer, text, 1);
+	ces_append_literal(buffer, "\"");
+}
+
+static inline void
+ces_json_append_integer(CesBuffer *buffer, int64 number)
+{
+	buffer->length += pg_lltoa(number, ces_buffer_reserve(buffer, MAXINT8LEN + 1));
+}
 
 #endif
