@@ -120,6 +120,30 @@ def test_each_group_has_its_own_modes(db, mock):
         assert list(value["after"].values()) == [case[2] for case in cases]
 
 
+POINT_1_2 = "AQEAACDmEAAAAAAAAAAA8D8AAAAAAAAAQA=="
+
+
+@pytest.mark.parametrize(
+    ("extension", "column", "text", "expected"),
+    [
+        ("postgis", "geography", "POINT(1 2)", {"wkb": POINT_1_2, "srid": 4326}),
+        ("vector", "vector", "[0.1,-2]", [0.1, -2]),
+        ("vector", "sparsevec", "{2:0.5}/3", {"dimensions": 3, "vector": [[2, 0.5]]}),
+        ("vector", "sparsevec", "{2:0.5}/40000", {"literal": "{2:0.5}/40000"}),
+    ],
+)
+def test_types_of_extensions(db, mock, extension, column, text, expected):
+    if db.value("SELECT true FROM pg_available_extensions WHERE name = %s", extension):
+        db.execute(f"CREATE EXTENSION {extension}")
+    if not db.value("SELECT to_regtype(%s)", column):
+        pytest.skip(f"set-up has no {column} for this server")
+    db.execute(f"CREATE TABLE t (v {column})")
+    stream = debezium(db, mock, "t")
+    db.execute("INSERT INTO t VALUES (%s)", text)
+
+    assert [value["after"]["v"] for value in values(stream.records())] == [expected]
+
+
 def test_what_a_delete_becomes(db, mock):
     flat = "flatten=true, delete.tombstone.handling.mode="
     rewritten = b'{"id":1,"v":"a","__deleted":"true"}'
