@@ -116,7 +116,8 @@ def write(db, tables):
     db.execute("INSERT INTO defaults DEFAULT VALUES")
     db.execute("""UPDATE everything SET "integer" = 5 WHERE id = 0; UPDATE defaults SET id = 2;
                   DELETE FROM everything WHERE id = 1""")
-    db.execute("TRUNCATE defaults, extras; INSERT INTO extras VALUES (0)")
+    # Debezium names a BEGIN after the first change that it reads, and ces after the first it sends.
+    db.execute("DELETE FROM defaults; TRUNCATE defaults, extras; INSERT INTO extras VALUES (0)")
     for table in [*tables, "defaults"]:
         db.execute(f"INSERT INTO {table} VALUES (999)")
 
