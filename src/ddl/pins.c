@@ -222,7 +222,7 @@ add_statement(Reach *reach, Node *tree)
 		add_row_type(reach, (AlterTableStmt *) tree);
 	else if (IsA(tree, AlterDomainStmt))
 		add_domain(reach, (AlterDomainStmt *) tree);
-	else if (IsA(tree, AlterEnumStmt))
+	else if (IsA(tree, AlterEnumStmt) && ((AlterEnumStmt *) tree)->oldVal != NULL)
 	{
 		reach->label = ((AlterEnumStmt *) tree)->oldVal;
 		add_type(reach, ((AlterEnumStmt *) tree)->typeName);

@@ -414,8 +414,7 @@ compare_for_debezium(Oid relid, const Var *column, const CesIntent *intent)
 	return kind;
 }
 
-/* Returns whether a record's key can hold the column, or a mask reads it, or the table has a copy.
- */
+/* Returns whether a record's key can hold the column, a mask reads it, or it is mirrored. */
 static bool
 do_bytes_matter(Oid relid, const char *column)
 {

@@ -27,7 +27,7 @@ BEGIN
         WHEN 'ADD_COLUMN' THEN ((change->'changes_values')::boolean OR change->>'value' IS NOT NULL) AND ces_internal.has_rows(m.relid)
         WHEN 'DROP_COLUMN' THEN NOT m.ddl_events AND ces_internal.has_rows(m.relid)
         WHEN 'RENAME_COLUMN' THEN ces_internal.has_rows(m.relid)
-        WHEN 'ALTER_COLUMN_TYPE' THEN change->>'respells' = 'text' OR change->>'respells' = 'debezium' AND g.encoding LIKE 'Debezium%'
+        WHEN 'ALTER_COLUMN_TYPE' THEN change->>'respells' = 'text' OR change->>'respells' = 'debezium' AND ces_internal.has_debezium_keys(g)
         WHEN 'CHANGE_KEY' THEN ces_internal.has_rows(m.relid)
         WHEN 'RENAME_TABLE' THEN ces_internal.moves_records(ddl, g, change) AND ces_internal.has_rows(m.relid)
         WHEN 'TRUNCATE' THEN (change->'has_rows')::boolean

@@ -183,6 +183,7 @@ def test_a_column_that_is_left_out_may_change(db, mock):
 
 DEBEZIUM = {"encoding": "Debezium"}
 IN_MICROSECONDS = DEBEZIUM | {"format_options": "time.precision.mode=microseconds"}
+SCHEMAS = DEBEZIUM | {"include_schemas": 1}
 BY_COLUMN = {"partition_key_scheme": "Column", "partition_key_column_name": "v"}
 
 
@@ -203,8 +204,15 @@ BY_COLUMN = {"partition_key_scheme": "Column", "partition_key_column_name": "v"}
         (DEBEZIUM, "timestamptz(3)", "'2020-01-02'", retype("timestamptz(6)"), True),
         (IN_MICROSECONDS, "timestamp(3)", "'2020-01-02'", retype("timestamp(6)"), False),
         (DEBEZIUM, "varchar(5)", "'a'", retype("text"), False),
-        (DEBEZIUM | {"include_schemas": 1}, "int", "1", retype("bigint"), True),
-        (DEBEZIUM | {"include_schemas": 1}, "varchar(5)", "'a'", retype("varchar(9)"), False),
+        (SCHEMAS, "int", "1", retype("bigint"), True),
+        (SCHEMAS, "varchar(5)", "'a'", retype("varchar(9)"), False),
+        (SCHEMAS, "int", "1", "ALTER TABLE t ALTER v SET DEFAULT 5", True),
+        (SCHEMAS, "serial", "1", "ALTER TABLE t ALTER v SET DEFAULT abs(1)", False),
+        (SCHEMAS, "serial", "1", "DROP SEQUENCE t_v_seq CASCADE", True),
+        (SCHEMAS, "state", "'new'", "ALTER TYPE status ADD VALUE 'later'", True),
+        (SCHEMAS, "status", "'new'", "ALTER TYPE status ADD VALUE IF NOT EXISTS 'new'", False),
+        (SCHEMAS, "status", "'done'", RENAME, True),
+        (DEBEZIUM, "status", "'new'", "ALTER TYPE status ADD VALUE 'later'", False),
     ],
 )
 def test_a_key_that_changes_by_a_byte(db, mock, options, column, value, statement, changes_key):
@@ -228,3 +236,12 @@ def test_a_key_that_changes_by_a_byte(db, mock, options, column, value, statemen
     assert (records[0].key != records[-1].key) == changes_key
     records += mock.records(ddl_topic)
     assert any(b"CHANGE_KEY" in (record.value or b"") for record in records) == changes_key
+
+
+def test_a_new_label_leaves_a_change_table_alone(db):
+    db.execute(f"{TYPES}; CREATE TABLE t (v status)")
+    capture = Capture.create(db, "t")
+    db.execute("INSERT INTO t VALUES ('new')")
+    capture.scan()
+    db.execute("ALTER TYPE status ADD VALUE 'later'")
+    assert db.value(f"SELECT pg_typeof(v)::text FROM {capture.table}") == "status"
