@@ -13,6 +13,7 @@
 #include "auth/token.h"
 #include "catalog/claims.h"
 #include "catalog/credential.h"
+#include "cdc/query/lazy_scan.h"
 #include "ddl/hooks.h"
 #include "dest/slot/output.h"
 #include "shmem/setup.h"
@@ -39,6 +40,7 @@ _PG_init(void)
 	ces_claims_init();
 	ces_hooks_init();
 	ces_permissions_init();
+	ces_lazy_scan_init();
 
 	MarkGUCPrefixReserved("ces");
 }

@@ -149,4 +149,13 @@ ces_log_invalidates_open_transactions(void)
 	tuplesort_getdatum(sort, true, value, isnull, NULL)
 #endif
 
+/* The order of an expression by an operator, if the query has a use for it. */
+#if PG_VERSION_NUM >= 160000
+#define ces_expression_pathkey(root, expression, less, relids)                                     \
+	build_expression_pathkey(root, expression, less, relids, false)
+#else
+#define ces_expression_pathkey(root, expression, less, relids)                                     \
+	build_expression_pathkey(root, expression, NULL, less, relids, false)
+#endif
+
 #endif

@@ -1,6 +1,7 @@
-"""Change data capture: net changes beside plain SQL, and a poll as the change table grows."""
+"""Change data capture: net changes beside plain SQL, masks, first rows, and polls."""
 
 import time
+from pathlib import Path
 from statistics import median
 
 from harness import Database
@@ -39,6 +40,12 @@ PLAIN_SQL = {
         WHERE {HAS_EFFECT}""",
 }
 
+MASK_TESTS = {
+    "fn_cdc_has_column_changed": "sys.fn_cdc_has_column_changed('{}', 'amount', __$update_mask)",
+    "fn_cdc_get_column_ordinal, inline": """
+        sys.fn_cdc_is_bit_set(sys.fn_cdc_get_column_ordinal('{}', 'amount'), __$update_mask)""",
+}
+
 
 def run(rig: Rig) -> None:
     if not rig.wants("ces"):
@@ -49,6 +56,8 @@ def run(rig: Rig) -> None:
                 _net_changes(rig, _create(db), updates)
         with rig.database() as db:
             _polls(rig, _create(db))
+        with rig.database() as db:
+            _all_changes(rig, _create(db))
 
 
 def _create(db: Database) -> Capture:
@@ -95,6 +104,46 @@ def _net_changes(rig: Rig, capture: Capture, updates: int) -> None:
         theirs = _seconds(db, query, rig.runs)
         ratio = Ratio(seconds / theirs, at_most=0.5)
         rig.report.figure(f"Plain SQL: {name}", theirs * 1000, "ms", ratio)
+
+
+def _cpu_seconds(db: Database, query: str, runs: int, repeats: int = 1) -> float:
+    """The session's CPU for one run of the query, which other work on the machine sways little."""
+    schedule = Path(f"/proc/{db.value('SELECT pg_backend_pid()')}/schedstat")
+    costs = []
+    for _ in range(runs):
+        before = int(schedule.read_text().split()[0])
+        _seconds(db, query, repeats)
+        costs.append((int(schedule.read_text().split()[0]) - before) / 1e9 / repeats)
+    return median(costs)
+
+
+def _all_changes(rig: Rig, capture: Capture) -> None:
+    db = capture.db
+    few = insert(db, "orders", bulk.VALUES, 1, 10)
+    low, near = _literal(capture.min_lsn()), _literal(capture.scan())
+    transactions = scaled(CHANGE_ROWS // bulk.ROWS, rig.scale)
+    many = few + insert(db, "orders", bulk.VALUES, transactions, bulk.ROWS, after=few)
+    far = _literal(capture.scan())
+    db.execute(f"VACUUM ANALYZE {capture.table}")
+
+    def changes(high: str) -> str:
+        return f"{capture.function('all')}({low}, {high}, 'all')"
+
+    rig.report.table(f"CPU to ask of {many:,} changes whether a column changed")
+    alone = _cpu_seconds(db, f"SELECT * FROM {changes(far)}", rig.runs)
+    rig.report.figure("Reading the rows alone", alone * 1000, "ms")
+    for name, test in MASK_TESTS.items():
+        query = f"SELECT *, {test.format(capture.name)} FROM {changes(far)}"
+        cost = _cpu_seconds(db, query, rig.runs)
+        rig.report.figure(name, cost * 1000, "ms", Ratio(cost / alone, at_most=2))
+
+    rig.report.table("CPU for the first of all changes, with LIMIT 1")
+    short, long = (
+        _cpu_seconds(db, f"SELECT * FROM {changes(high)} LIMIT 1", rig.runs, POLLS)
+        for high in (near, far)
+    )
+    rig.report.figure(f"Of {few:,}", short * 1e6, "µs")
+    rig.report.figure(f"Of {many:,}", long * 1e6, "µs", Ratio(long / short, at_most=1.2))
 
 
 def _pad(capture: Capture, have: int, want: int) -> None:

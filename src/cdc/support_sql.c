@@ -20,6 +20,7 @@
 
 PG_FUNCTION_INFO_V1(ces_sql_increment_lsn);
 PG_FUNCTION_INFO_V1(ces_sql_decrement_lsn);
+PG_FUNCTION_INFO_V1(ces_sql_is_bit_set);
 PG_FUNCTION_INFO_V1(ces_sql_request_scan);
 PG_FUNCTION_INFO_V1(ces_sql_delete_changes);
 PG_FUNCTION_INFO_V1(ces_sql_convert_as);
@@ -53,6 +54,20 @@ Datum
 ces_sql_decrement_lsn(PG_FUNCTION_ARGS)
 {
 	return adjacent_lsn(PG_GETARG_BYTEA_P_COPY(0), -1);
+}
+
+/* Arguments: an ordinal, from 1, and a mask, which is one big-endian number. */
+Datum
+ces_sql_is_bit_set(PG_FUNCTION_ARGS)
+{
+	int64 index = (int64) PG_GETARG_INT32(0) - 1;
+	bytea *mask = PG_GETARG_BYTEA_PP(1);
+	const uint8 *bytes = (const uint8 *) VARDATA_ANY(mask);
+	int64 size = (int64) VARSIZE_ANY_EXHDR(mask);
+
+	if (index < 0 || index >= size * BITS_PER_BYTE)
+		PG_RETURN_INT32(0);
+	PG_RETURN_INT32(bytes[size - 1 - index / BITS_PER_BYTE] >> (index % BITS_PER_BYTE) & 1);
 }
 
 /* Has the worker capture up to a position at once, even if its job is stopped. */

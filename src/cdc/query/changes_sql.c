@@ -16,6 +16,7 @@
 #include "utils/rel.h"
 
 #include "catalog/names.h"
+#include "cdc/query/changes.h"
 #include "cdc/query/net.h"
 #include "common/error_numbers.h"
 
@@ -32,15 +33,28 @@ enum
 	ARG_KEY
 };
 
-typedef struct Reading
+struct CesReading
 {
 	CesRange range;
-	ReturnSetInfo *result;
+	int column_count;
 	int *sources; /* for each result column, its index in the change table */
+	bool with_old;
+};
+
+/* Takes all the rows of a function's call. */
+typedef struct CallResult
+{
+	ReturnSetInfo *set;
 	Datum *values;
 	bool *nulls;
+} CallResult;
+
+typedef struct NetReading
+{
+	CesReading reading;
+	CallResult result;
 	bool merges;
-} Reading;
+} NetReading;
 
 /* Returns the option's index in "allowed", which has "count" words. */
 static int
@@ -103,74 +117,113 @@ find_source(const CesRange *range, Form_pg_attribute wanted)
 }
 
 static void
-begin_reading(Reading *reading, FunctionCallInfo fcinfo)
+begin_reading(CesReading *reading, FunctionCallInfo fcinfo, TupleDesc wanted)
 {
 	Oid change_table = check_range(fcinfo);
-	TupleDesc wanted;
 
 	ces_range_open(&reading->range, change_table, AccessShareLock,
 				   PointerGetDatum(PG_GETARG_BYTEA_PP(ARG_FROM_LSN)),
 				   PointerGetDatum(PG_GETARG_BYTEA_PP(ARG_TO_LSN)));
 
-	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	reading->result = (ReturnSetInfo *) fcinfo->resultinfo;
-	wanted = reading->result->setDesc;
+	reading->column_count = wanted->natts;
 	reading->sources = palloc(wanted->natts * sizeof(int));
-	reading->values = palloc(wanted->natts * sizeof(Datum));
-	reading->nulls = palloc(wanted->natts * sizeof(bool));
 	for (int i = 0; i < wanted->natts; i++)
 		reading->sources[i] = find_source(&reading->range, TupleDescAttr(wanted, i));
 }
 
-/* Emits the range's current row, with this operation and mask in the place of its own. */
+/* Gives the range's current row, with this operation and mask in the place of its own. */
 static void
-emit(Reading *reading, CesRowKind kind, const bytea *mask)
+fill_row(CesReading *reading, CesRowKind kind, const bytea *mask, Datum *values, bool *nulls)
 {
 	TupleTableSlot *row = reading->range.row;
 
 	slot_getallattrs(row);
-	for (int i = 0; i < reading->result->setDesc->natts; i++)
+	for (int i = 0; i < reading->column_count; i++)
 	{
 		int source = reading->sources[i];
 		bool is_mask = source == CES_COLUMN_MASK;
 
-		reading->nulls[i] = is_mask ? mask == NULL : row->tts_isnull[source];
-		reading->values[i] = is_mask						  ? PointerGetDatum(mask)
-							 : source == CES_COLUMN_OPERATION ? Int32GetDatum(kind)
-															  : row->tts_values[source];
+		nulls[i] = is_mask ? mask == NULL : row->tts_isnull[source];
+		values[i] = is_mask							 ? PointerGetDatum(mask)
+					: source == CES_COLUMN_OPERATION ? Int32GetDatum(kind)
+													 : row->tts_values[source];
 	}
-	tuplestore_putvalues(reading->result->setResult, reading->result->setDesc, reading->values,
-						 reading->nulls);
+}
+
+/* Makes the checks.  The arguments in "fcinfo" and the active snapshot must outlast the result. */
+CesReading *
+ces_all_changes_open(FunctionCallInfo fcinfo, TupleDesc wanted)
+{
+	static const char *const options[] = {"all", "all update old"};
+	CesReading *reading = palloc(sizeof(CesReading));
+
+	reading->with_old = choose_option(fcinfo, options, lengthof(options)) == 1;
+	begin_reading(reading, fcinfo, wanted);
+	return reading;
+}
+
+/* The values last until the next call. */
+bool
+ces_all_changes_next(CesReading *reading, Datum *values, bool *nulls)
+{
+	while (ces_range_next(&reading->range))
+	{
+		CesRowKind kind = ces_range_kind(&reading->range);
+		bool isnull;
+		Datum mask = slot_getattr(reading->range.row, CES_ATTNUM(CES_COLUMN_MASK), &isnull);
+
+		if (reading->with_old || kind != CES_ROW_BEFORE_UPDATE)
+		{
+			fill_row(reading, kind, (bytea *) DatumGetPointer(mask), values, nulls);
+			return true;
+		}
+	}
+	return false;
+}
+
+void
+ces_all_changes_close(CesReading *reading)
+{
+	ces_range_close(&reading->range);
+}
+
+static CallResult
+begin_result(FunctionCallInfo fcinfo)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	return (CallResult){set, palloc(set->setDesc->natts * sizeof(Datum)),
+						palloc(set->setDesc->natts * sizeof(bool))};
+}
+
+static void
+emit(CallResult *result)
+{
+	tuplestore_putvalues(result->set->setResult, result->set->setDesc, result->values,
+						 result->nulls);
 }
 
 Datum
 ces_sql_read_all_changes(PG_FUNCTION_ARGS)
 {
-	static const char *const options[] = {"all", "all update old"};
-	bool with_old = choose_option(fcinfo, options, lengthof(options)) == 1;
-	Reading reading;
+	CallResult result = begin_result(fcinfo);
+	CesReading *reading = ces_all_changes_open(fcinfo, result.set->setDesc);
 
-	begin_reading(&reading, fcinfo);
-	while (ces_range_next(&reading.range))
-	{
-		CesRowKind kind = ces_range_kind(&reading.range);
-		bool isnull;
-		Datum mask = slot_getattr(reading.range.row, CES_ATTNUM(CES_COLUMN_MASK), &isnull);
-
-		if (with_old || kind != CES_ROW_BEFORE_UPDATE)
-			emit(&reading, kind, (bytea *) DatumGetPointer(mask));
-	}
-	ces_range_close(&reading.range);
+	while (ces_all_changes_next(reading, result.values, result.nulls))
+		emit(&result);
+	ces_all_changes_close(reading);
 	return (Datum) 0;
 }
 
 static void
 emit_net_change(void *argument, CesRowKind kind, const bytea *mask)
 {
-	Reading *reading = argument;
+	NetReading *net = argument;
 
-	emit(reading, reading->merges && kind != CES_ROW_DELETED ? CES_ROW_MERGED : kind,
-		 kind == CES_ROW_AFTER_UPDATE ? mask : NULL);
+	fill_row(&net->reading, net->merges && kind != CES_ROW_DELETED ? CES_ROW_MERGED : kind,
+			 kind == CES_ROW_AFTER_UPDATE ? mask : NULL, net->result.values, net->result.nulls);
+	emit(&net->result);
 }
 
 static List *
@@ -196,10 +249,10 @@ ces_sql_read_net_changes(PG_FUNCTION_ARGS)
 {
 	static const char *const options[] = {"all", "all with mask", "all with merge"};
 	int option = choose_option(fcinfo, options, lengthof(options));
-	Reading reading = {.merges = option == 2};
+	NetReading net = {.result = begin_result(fcinfo), .merges = option == 2};
 
-	begin_reading(&reading, fcinfo);
-	ces_net_changes(&reading.range, key_names(fcinfo), option == 1, emit_net_change, &reading);
-	ces_range_close(&reading.range);
+	begin_reading(&net.reading, fcinfo, net.result.set->setDesc);
+	ces_net_changes(&net.reading.range, key_names(fcinfo), option == 1, emit_net_change, &net);
+	ces_range_close(&net.reading.range);
 	return (Datum) 0;
 }

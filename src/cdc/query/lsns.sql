@@ -64,10 +64,8 @@ END $$;
 CALL ces_internal.publish('sys.fn_cdc_map_time_to_lsn', 'by_anyone',
     'the LSN of the commit nearest to a time, on the side that the operator names');
 
-CREATE FUNCTION sys.fn_cdc_is_bit_set("position" integer, update_mask bytea) RETURNS integer IMMUTABLE PARALLEL SAFE
-RETURN CASE WHEN $1 BETWEEN 1 AND 8 * length($2) THEN get_byte($2, length($2) - 1 - ($1 - 1) / 8) >> (($1 - 1) % 8) & 1
-            WHEN $1 IS NOT NULL AND $2 IS NOT NULL THEN 0
-       END;
+CREATE FUNCTION sys.fn_cdc_is_bit_set("position" integer, update_mask bytea) RETURNS integer
+LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'ces_sql_is_bit_set';
 COMMENT ON FUNCTION sys.fn_cdc_is_bit_set IS '1 if the mask has the bit of the captured column with this ordinal, else 0';
 
 CREATE FUNCTION ces_internal.fn_cdc_get_column_ordinal(capture_instance text, column_name text) RETURNS integer
@@ -78,7 +76,7 @@ BEGIN
     RETURN CASE WHEN ces_internal.may_read(i)
                 THEN (ces_internal.find_captured_column(i.name, (ces_internal.split_names(column_name, ''))[1])).ordinal END;
 END $$;
-CALL ces_internal.publish('sys.fn_cdc_get_column_ordinal', 'by_anyone',
+CALL ces_internal.publish('sys.fn_cdc_get_column_ordinal', 'by_anyone_remembered',
     'a column''s position among those that an instance captures, from 1');
 
 CREATE FUNCTION sys.fn_cdc_has_column_changed(capture_instance text, column_name text, update_mask bytea)

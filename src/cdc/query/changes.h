@@ -1,0 +1,17 @@
+/*
+ * changes.h
+ *		The rows of cdc.read_all_changes(), one at a time.
+ */
+#ifndef CES_CDC_QUERY_CHANGES_H
+#define CES_CDC_QUERY_CHANGES_H
+
+#include "access/tupdesc.h"
+#include "fmgr.h"
+
+typedef struct CesReading CesReading;
+
+extern CesReading *ces_all_changes_open(FunctionCallInfo fcinfo, TupleDesc wanted);
+extern bool ces_all_changes_next(CesReading *reading, Datum *values, bool *nulls);
+extern void ces_all_changes_close(CesReading *reading);
+
+#endif
