@@ -73,8 +73,9 @@ RETURN ces_internal.has_old_value(i, (a).attname, (a).atttypid, true,
                                               ELSE 'strpos(v COLLATE "C", %L) > 0' END, label));
 
 -- Returns whether a new type keeps the column's old values.  As in ddl/retype.c, it does if the text stays the same,
--- or if casting a built-in type back restores the value.  A value that a built-in type refuses is an error.
-CREATE FUNCTION ces_internal.keeps_old_values(i ces.capture_instance, a pg_attribute, type oid, typmod integer) RETURNS boolean
+-- or if casting a built-in type back restores the value.  With "is_strict", one that the type refuses is an error.
+CREATE FUNCTION ces_internal.keeps_old_values(i ces.capture_instance, a pg_attribute, type oid, typmod integer,
+                                              is_strict boolean) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
     is_built_in boolean := NOT ces_internal.is_users_type(greatest(a.atttypid, type));
@@ -91,7 +92,7 @@ BEGIN
     all_convert := true;
     RETURN is_built_in AND NOT ces_internal.has_old_value(i, a.attname, a.atttypid, false, is_respelled || ' AND ' || is_altered);
 EXCEPTION WHEN data_exception OR integrity_constraint_violation OR unsafe_new_enum_value_usage OR raise_exception THEN
-    IF is_built_in AND NOT all_convert THEN
+    IF is_strict AND NOT all_convert THEN
         RAISE;
     END IF;
     RETURN false;

@@ -60,8 +60,10 @@ CREATE FUNCTION ces_internal.stored_column(i ces.capture_instance, column_name n
 RETURN (SELECT a FROM pg_attribute AS a WHERE attrelid = (i).change_table AND attname = column_name);
 
 -- "way" is how the old values get to the source's type: by a 'widening' cast, by their 'text', by their 'labels', or by a
--- 'cast' that has to be tried.
-CREATE TYPE ces_internal.retyped_column AS (name name, is_key boolean, clause text, type oid, typmod integer, way text);
+-- 'cast' that has to be tried.  "is_strict" means that the statement should fail rather than leave the column another type.
+-- That is so between built-in types, unless the column has parted from its source's type already.
+CREATE TYPE ces_internal.retyped_column AS (name name, is_key boolean, clause text, type oid, typmod integer, way text,
+                                            is_strict boolean);
 
 -- Returns the captured columns whose type or collation is not their source's.  One that holds its source's values in
 -- another type is left alone, unless the statement has changed that type again.
@@ -72,20 +74,22 @@ BEGIN ATOMIC
            CASE WHEN is_widening THEN 'widening'
                 WHEN ces_internal.is_users_type(o.atttypid) AND t.type = ANY ('{text, varchar}'::regtype[]) AND t.typmod = -1 THEN 'text'
                 WHEN ces_internal.has_all_labels(o.atttypid, t.type) THEN 'labels'
-                ELSE 'cast' END
+                ELSE 'cast' END,
+           NOT ces_internal.is_users_type(greatest(o.atttypid, t.type))
+           AND (holds_already AND former_type <> format_type(o.atttypid, o.atttypmod)) IS NOT TRUE
     FROM ces.capture_column AS c
     JOIN pg_attribute AS s ON s.attrelid = (i).source AND s.attname = c.source_name
     JOIN pg_attribute AS o ON o.attrelid = (i).change_table AND o.attname = c.column_name
     CROSS JOIN ces_internal.stored_type(s) AS t
     CROSS JOIN ces_internal.is_widening(o.atttypid, o.atttypmod, t.type, t.typmod) AS is_widening
+    CROSS JOIN LATERAL (SELECT o.atttypmod = -1 AND ces_internal.can_hold(o.atttypid, t.type)) AS h (holds_already)
+    LEFT JOIN LATERAL (SELECT change->>'type' FROM unnest((ddl).changes) AS change
+                       WHERE change->>'operation' = 'ALTER_COLUMN_TYPE' AND change->>'column' = c.source_name) AS f (former_type) ON true
     WHERE c.instance = (i).name AND (t.type, t.typmod, s.attcollation) <> (o.atttypid, o.atttypmod, o.attcollation)
-      AND (is_widening OR NOT (o.atttypmod = -1 AND ces_internal.can_hold(o.atttypid, t.type))
-           OR EXISTS (SELECT FROM unnest((ddl).changes) AS change
-                      WHERE change->>'operation' = 'ALTER_COLUMN_TYPE' AND change->>'column' = c.source_name));
+      AND (is_widening OR NOT holds_already OR former_type IS NOT NULL);
 END;
 
--- Returns whether no row of the table is left in the log.  Between built-in types, we would rather fail than give up
--- a type for want of knowing.
+-- Returns whether no row of the table is left in the log.
 CREATE FUNCTION ces_internal.prepare_casts(i ces.capture_instance, columns ces_internal.retyped_column[], issuer oid) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -99,8 +103,7 @@ BEGIN
                               format('cannot check that the old values of column "%s" convert, for capture instance "%s"', c.name, i.name),
                               obstacle.hint)
     FROM unnest(columns) AS c
-    WHERE obstacle.hint IS NOT NULL AND c.way = 'cast'
-      AND NOT ces_internal.is_users_type(greatest(c.type, (ces_internal.stored_column(i, c.name)).atttypid));
+    WHERE obstacle.hint IS NOT NULL AND c.way = 'cast' AND c.is_strict;
     RETURN obstacle.hint IS NULL;
 END $$;
 
@@ -133,7 +136,7 @@ BEGIN
         a := ces_internal.stored_column(i, c.name);
         value := quote_ident(c.name);
 
-        IF c.way <> 'cast' OR is_drained AND ces_internal.keeps_old_values(i, a, c.type, c.typmod) THEN
+        IF c.way <> 'cast' OR is_drained AND ces_internal.keeps_old_values(i, a, c.type, c.typmod, c.is_strict) THEN
             IF c.way = 'text' THEN
                 spelled := spelled || c.name;
             ELSIF c.way = 'labels' THEN
@@ -144,7 +147,7 @@ BEGIN
             PERFORM ces_internal.cast_kept_values(i, a, c.type, c.typmod) WHERE c.way = 'cast';
             commands := commands || format('ALTER %I TYPE %s USING %s', c.name, c.clause, value);
             keeps_result := keeps_result AND c.type = a.atttypid;
-        ELSIF c.is_key AND NOT ces_internal.is_users_type(greatest(c.type, a.atttypid)) THEN
+        ELSIF c.is_key AND c.is_strict THEN
             -- A consumer's copy cannot have both a key that was rounded away and the source's type.
             RAISE data_exception;
         ELSIF NOT ces_internal.can_hold(a.atttypid, c.type) THEN

@@ -1,8 +1,11 @@
 """A change table keeps its old values, and never stands in the way of the user's types."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from psycopg import errors
 
+from harness import wait_until
 from harness.capture import Capture
 
 MOOD = "CREATE TYPE s.mood AS ENUM ('calm', 'sad');"
@@ -246,3 +249,47 @@ def test_a_kept_row_outlasts_a_new_attribute(db):
     write_history(db, capture, "(sad,2020-01-02,1)")
     db.execute("ALTER TYPE s.pair ADD ATTRIBUTE y int")
     assert [v for _, v, _ in capture.values()] == ["(sad,2020-01-02,1)"] * 2
+
+
+def test_a_column_that_has_become_text_refuses_no_later_type(db):
+    capture = start(db, MOOD, "s.mood")
+    db.execute("INSERT INTO t VALUES (1, 'calm'); DELETE FROM t")
+    db.execute(replace_mood("'sad'"))
+    db.execute("INSERT INTO t VALUES (2, 'sad'); ALTER TABLE t ALTER v TYPE varchar(9)")
+    db.execute("ALTER TABLE t ALTER v TYPE varchar(3)")
+    assert history(capture) == ["calm", "calm", "sad"]
+
+
+@pytest.mark.long
+def test_labels_come_and_go_under_writes_and_through_a_restore(db, new_db, tmp_path):
+    capture = start(db, "CREATE TYPE s.mood AS ENUM ('calm', 'm0');", "s.mood")
+    write = """
+        LOCK TABLE t IN ROW EXCLUSIVE MODE;
+        WITH w AS (INSERT INTO t SELECT {}, max(v) FROM unnest(enum_range(NULL::s.mood)) AS v
+                   RETURNING id, v::text)
+        INSERT INTO written TABLE w"""
+    db.execute("CREATE TABLE written (id int, v text)")
+
+    def keep_writing():
+        with db.connect() as session:
+            for key in range(600):
+                session.execute(write.format(key), prepare=False)
+
+    with ThreadPoolExecutor() as pool:
+        writer = pool.submit(keep_writing)
+        for turn in range(1, 6):
+            wait_until(lambda t=turn: db.value("SELECT count(*) FROM written") >= 50 * t)
+            db.execute(f"""
+                LOCK TABLE t; UPDATE t SET v = 'calm'; {replace_mood(f"'calm', 'm{turn}'")}""")
+        writer.result()
+
+    written, last = db.rows("TABLE written ORDER BY id"), capture.scan()
+    assert len({v for _, v in written}) > 1
+    db.run("pg_dump", "--file", tmp_path / "dump")
+    copy = new_db(extension=False)
+    copy.run("psql", "--set=ON_ERROR_STOP=1", "--file", tmp_path / "dump")
+    for reader in capture, Capture(copy, capture.name):
+        assert [row[2:4] for row in reader.changes(to=last) if row[0] == 2] == written
+    copy.call("ces.restart_capture")
+    copy.execute("INSERT INTO t VALUES (-1, 'm5')")
+    assert Capture(copy, capture.name).values() == [(-1, "m5", None)]
