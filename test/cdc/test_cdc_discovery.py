@@ -9,13 +9,14 @@ TABLE = """
         price price, at timestamp(3) NOT NULL, twice numeric GENERATED ALWAYS AS (id * 2) STORED);
     ALTER TABLE "Sales"."Order Lines" DROP gone"""
 
-# Debezium takes the newest instance for each table and first LSN, and names it by the database's id.
+# Debezium takes the newest instance for each table and first LSN, and asks for its table's name.
 INSTANCES = """
     WITH ranked AS (
         SELECT row_number() OVER (PARTITION BY source_object_id, start_lsn
                                   ORDER BY create_date DESC) AS rank, *
         FROM cdc.change_tables)
-    SELECT OBJECT_SCHEMA_NAME(source_object_id, DB_ID(%s)), OBJECT_NAME(source_object_id, DB_ID(%s)),
+    SELECT OBJECT_SCHEMA_NAME(source_object_id, DB_ID(%s)),
+           OBJECT_NAME(source_object_id, DB_ID(%s)),
            capture_instance, OBJECT_NAME(object_id)
     FROM ranked WHERE rank = 1"""
 
