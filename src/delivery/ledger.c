@@ -76,8 +76,10 @@ ces_ledger_add(CesLedger *ledger, const CesRecord *record)
 	ledger->events += ticket->completes_event;
 	ledger->issued++;
 
-	if (ticket->completes_event && !ticket->receipt.is_snapshot)
-		ledger->sent = ticket->position;
+	/* The ledger may run empty between two records of an event, and must not step back then. */
+	if (!ticket->receipt.is_snapshot)
+		ledger->sent = (CesPosition){ticket->position.lsn,
+									 ticket->position.sequence - (ticket->completes_event ? 0 : 1)};
 	return ticket;
 }
 
