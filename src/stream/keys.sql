@@ -37,7 +37,7 @@ BEGIN
     SELECT i.relname, k.names, x.indimmediate AND x.indpred IS NULL,
            row_number() OVER (ORDER BY NOT x.indisprimary, NOT is_identity, NOT x.indisclustered, i.relname)
     FROM pg_index AS x JOIN pg_class AS i ON i.oid = x.indexrelid,
-         coalesce(x.indisreplident AND m.replica_identity = 'key', false) AS is_identity,
+         coalesce(m.replica_identity = 'key' AND x.indexrelid = ces_internal.own_identity_index(m.relid), false) AS is_identity,
          ces_internal.names_of_columns(m.relid, CASE WHEN x.indisprimary OR is_identity THEN ces_internal.index_key(x)
                                                      ELSE x.indkey::smallint[] END) AS k (names)
     WHERE x.indrelid = m.relid AND x.indisunique AND x.indisvalid AND k.names IS NOT NULL;

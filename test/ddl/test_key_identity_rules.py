@@ -94,6 +94,15 @@ def test_the_full_identity_wins_while_a_group_wants_it(db, group, mock, key_firs
     assert identities(db, "t") == "i"
 
 
+def test_debeziums_key_stays_while_the_full_identity_wins(db, mock):
+    db.execute(f"{INDEX_IDENTITY}; CREATE UNIQUE INDEX a ON t (v)")
+    Stream.create(db, mock, "t")
+    stream = Stream.create(db, mock, encoding="Debezium")
+    stream.add("t", replica_identity="key")
+    db.execute("INSERT INTO t VALUES (1, 2)")
+    assert [record.key for record in stream.records()] == [b'{"id":1}']
+
+
 def test_the_identity_cannot_be_taken_away(db, group):
     db.execute(f"{INDEX_IDENTITY}; ALTER TABLE t ADD w int NOT NULL UNIQUE")
     group.add("t", replica_identity="key")

@@ -7,6 +7,7 @@ import pytest
 
 from harness import Stream, wait_until
 from harness.codecs import ENCODINGS, events_of
+from harness.faulty import Faulty
 from harness.large_values import (
     absent_columns,
     copy_by_key,
@@ -444,6 +445,35 @@ def test_a_repair_that_the_destination_refuses_can_be_given_up(db, kafka):
     db.execute("DELETE FROM t")
     stream.wait_for_delivery(60)
     assert db.value("SELECT count(*) FROM ces.gap") == 1
+
+
+@pytest.mark.long
+def test_a_repair_that_cannot_be_encoded_stops_only_its_group(db, docs, mock):
+    faulty = Faulty(db)
+    db.execute("CREATE TABLE other (id int PRIMARY KEY)")
+    healthy = Stream.create(db, mock, "other")
+    pause(docs)
+    db.execute("UPDATE t SET n = 1")
+    db.execute("ALTER TABLE t ADD f faulty DEFAULT -1")
+    db.execute("VACUUM FULL t")
+    faulty.order("error")
+    resume(docs)
+    assert "public.t" in docs.wait_for_state("stopped")["last_error"]
+    db.execute("INSERT INTO other VALUES (1)")
+    assert db.call("ces.wait_for_delivery", "30 s", healthy.group)
+
+    db.call("ces.set_aside_event", docs.group)
+    db.execute("DELETE FROM t")
+    assert story(docs.events())[-1] == "DEL"
+
+
+@pytest.mark.long
+def test_a_repair_that_is_held_up_shows_in_the_status(db, docs):
+    with toast_locked(db, "t"):
+        db.execute("UPDATE t SET n = 1")
+        docs.wait_for_state("retrying")
+    docs.wait_for_state("streaming")
+    assert check_copy(docs) == ["UPD -doc", "repair"]
 
 
 @pytest.mark.long
