@@ -213,7 +213,16 @@ def test_the_cost_of_the_full_identity_is_told(db, group):
         assert db.column(findings) == []
 
 
-@pytest.mark.parametrize("size", [0, 100, 6_000, 100_000, 1_000_000])
+@pytest.mark.parametrize(
+    "size",
+    [
+        0,
+        6_000,
+        1_000_000,
+        pytest.param(100, marks=pytest.mark.long),
+        pytest.param(100_000, marks=pytest.mark.long),
+    ],
+)
 def test_an_update_logs_what_it_would_if_the_table_were_untracked(db, group, size):
     """EXPLAIN counts this session's records alone."""
     written = {}

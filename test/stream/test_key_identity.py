@@ -237,18 +237,21 @@ def test_the_catch_up_worker_repairs_too(db, docs, mock):
     assert check_copy(healthy) == ["UPD"]
 
 
+@pytest.mark.long
 def test_a_repair_follows_the_ddl_that_it_shows(db, mock):
+    """The noise keeps the reader from the DDL for longer than a repair would otherwise wait."""
     create_documents(db, rows=1)
     db.execute("CREATE TABLE noise (i int)")
     stream = by_key(db, mock, options={"ddl_events": 1})
     pause(stream)
     db.execute("UPDATE t SET n = 1")
-    db.execute("INSERT INTO noise SELECT generate_series(1, 20000)")
+    db.execute("INSERT INTO noise SELECT generate_series(1, 1500000)")
     db.execute("ALTER TABLE t ADD extra float DEFAULT random()")
     resume(stream)
     assert story(stream.events()) == ["UPD -doc", "DDL", "repair"]
 
 
+@pytest.mark.long
 def test_a_snapshot_stands_in_when_the_key_has_changed(db, mock):
     create_documents(db, rows=2)
     stream = by_key(db, mock, options={"ddl_events": 1})
@@ -316,6 +319,7 @@ def test_a_backlog_spans_changes_of_identity(db, docs, mock):
     assert [(e.old["n"], e.old["doc"]) for e in other.events()] == [(n, large(1)) for n in "23"]
 
 
+@pytest.mark.long
 def test_a_slots_own_client_gets_absent_values(own_db, mock):
     db = own_db
     db.cluster.allow_plugins("ces")
