@@ -1,6 +1,7 @@
 # Checks too long for "make test".
 #
 #   make chaos [CHAOS_FAULTS=1000] [CHAOS_SEED=1]   faults under load; see test/campaigns
+#   make life [LIFE_HISTORIES=2000] [LIFE_SEED=1]   random histories of a database; likewise
 #   make test-sanitized                             the suite under AddressSanitizer and UBSan
 #   make test-cassert [PYTEST_ARGS='-k name']       the suite on a server with assertions
 #   make test-all [MAJORS='16 17 18']               the suite on this PostgreSQL and on those
@@ -10,17 +11,27 @@
 
 CHAOS_FAULTS ?= 1000
 CHAOS_SEED ?= 1
+LIFE_HISTORIES ?= 2000
+LIFE_PROCESSES ?= 6
+LIFE_SHRINK_SECONDS ?= 120
 MAJORS ?= 16 17 18
 FRESH_CASES ?= here:demo,test bare:demo,test user:demo user:install
 
 SANITIZE = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-.PHONY: chaos test-sanitized test-cassert run-cassert test-fresh test-all test-majors
+.PHONY: chaos life test-sanitized test-cassert run-cassert test-fresh test-all test-majors
 
 chaos:
 	@$(SETUP) test
 	@CHAOS_FAULTS=$(CHAOS_FAULTS) CHAOS_SEED=$(CHAOS_SEED) \
 		$(AGAIN) pytest PYTEST_ARGS='-s test/campaigns/test_chaos.py'
+
+# A history waits more than it computes, so there are more processes than cores.
+life:
+	@$(SETUP) test
+	@LIFE_HISTORIES=$(LIFE_HISTORIES) LIFE_PROCESSES=$(LIFE_PROCESSES) \
+		LIFE_SHRINK_SECONDS=$(LIFE_SHRINK_SECONDS) $(AGAIN) pytest TEST_PROCESSES=$(LIFE_PROCESSES) \
+		PYTEST_ARGS='--dist load -rfP --tb=short test/campaigns/test_life.py'
 
 # The server is not built with the sanitizer, so the harness preloads its runtime, and a library
 # that starts it first: started from inside gettext, it deadlocks.  It holds freed memory back

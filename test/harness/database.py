@@ -47,7 +47,7 @@ class Database:
 
     @property
     def connection(self) -> Connection:
-        if self._connection is None or self._was_dropped(self._connection):
+        if self._connection is None or self.has_lost(self._connection):
             self.close()
             self._connection = self.connect()
         return self._connection
@@ -100,7 +100,7 @@ class Database:
         )
 
     @staticmethod
-    def _was_dropped(connection: Connection) -> bool:
+    def has_lost(connection: Connection) -> bool:
         if connection.closed:
             return True
         poller = select.poll()

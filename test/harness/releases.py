@@ -9,9 +9,11 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import pytest
+
 from . import programs
 from .database import Database
-from .installation import git, make
+from .installation import CHECKOUT, git, make
 from .paths import built
 
 
@@ -62,6 +64,15 @@ def _build_release(repository: Path, version: str, source: Path) -> None:
     make(source)
     if script_checksum(source) != frozen_checksums(repository)[version]:
         raise RuntimeError(f"{source} does not hold release {version}")
+
+
+def released(version: str) -> Path:
+    """The release's source, which is built once and then kept in the stage."""
+    if not (CHECKOUT / ".git").exists():
+        pytest.skip("earlier releases are built from git's history")
+    source = built("").parent / f"release-{release_commit(CHECKOUT, version)}"
+    build_release(CHECKOUT, version, source)
+    return source
 
 
 def rewrite(file: Path, text: str) -> None:

@@ -11,6 +11,7 @@ from harness import releases as rel
 from harness.installation import CHECKOUT, Installation, git, make
 from harness.paths import built
 from harness.ports import HOST
+from harness.releases import released
 from harness.secured import client_secret
 from harness.token_service import TokenService
 from harness.users_objects import UsersObjects
@@ -100,16 +101,6 @@ def test_the_released_script_is_unchanged():
     assert rel.script_checksum(built("")) == frozen[VERSION], (
         f"{VERSION} is released: raise the version in ces.control"
     )
-
-
-def released(version):
-    """The release's source, which is built once and then kept in the stage."""
-    commit = rel.release_commit(CHECKOUT, version)
-    if not (CHECKOUT / ".git").exists():
-        pytest.skip("earlier releases are built from git's history")
-    source = built("").parent / f"release-{commit}"
-    rel.build_release(CHECKOUT, version, source)
-    return source
 
 
 class BusyDatabase:

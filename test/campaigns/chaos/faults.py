@@ -1,13 +1,13 @@
 """The system under test, and what can be done to it."""
 
 import os
-import shutil
 import signal
 import time
 from dataclasses import dataclass
 from random import Random
 
-from harness import Cluster, Database, Kafka, wait_until
+from harness import Database, Kafka, wait_until
+from harness.failover import fail_over
 
 from .load import Load
 
@@ -104,41 +104,12 @@ def pause_group(system):
     system.db.call("ces.resume_stream_group", group)
 
 
-def _copy_missing(source, target):
-    owner = target.stat()
-    for path in source.rglob("*"):
-        copy = target / path.relative_to(source)
-        if not copy.exists():
-            copy.mkdir() if path.is_dir() else shutil.copy(path, copy)
-            os.chown(copy, owner.st_uid, owner.st_gid)
-
-
 def promote_standby(system):
-    """The standby is synchronous, and gets the slots as a failover manager would carry them."""
-    primary = system.db.cluster
-    standby = Cluster(standby_of=primary)
-    try:
-        standby.start()
-        primary.configure({"synchronous_standby_names": "*"})
+    def commit():
         system.load.wait_for_commits(10)
         system.work()
-        primary.kill()
-        standby.stop()
 
-        # Its backup began after the WAL that the slots still need.
-        oldest = min(path.name[8:] for path in (standby.data / "pg_wal").glob("0" * 4 + "?" * 20))
-        for segment in (primary.data / "pg_wal").glob("0" * 4 + "?" * 20):
-            if segment.name[8:] >= oldest:
-                segment.unlink()
-        _copy_missing(primary.data / "pg_wal", standby.data / "pg_wal")
-        for slot in (primary.data / "pg_replslot").glob("*_catch_up"):
-            shutil.rmtree(slot)
-        _copy_missing(primary.data / "pg_replslot", standby.data / "pg_replslot")
-        standby.start()
-        standby.promote()
-    except BaseException:
-        standby.close()
-        raise
+    standby = fail_over(system.db.cluster, commit)
     system.close()
     system.db = system.load.db = Database(standby, system.db.name)
 

@@ -1,0 +1,126 @@
+"""What goes wrong with the server, its workers and the broker."""
+
+import os
+import signal
+from contextlib import suppress
+
+from confluent_kafka import KafkaError
+
+from harness import Api, MockBroker, wait_until
+from harness.failover import fail_over
+
+from ..step import action, draw
+from .migrations import statements_of_form
+from .statements import sql
+from .writes import transaction
+
+_WORKERS = """SELECT pid FROM pg_stat_activity
+              WHERE backend_type LIKE 'ces % worker' AND datname = current_database()
+              ORDER BY backend_type"""
+
+
+def _worker(world, which):
+    pids = world.db.column(_WORKERS)
+    return pids and pids[which % len(pids)]
+
+
+@action
+def terminate_worker(world, which):
+    if pid := _worker(world, which):
+        world.db.call("pg_terminate_backend", pid)
+
+
+@action
+def kill_worker(world, which):
+    """The postmaster then ends all its children, and recovers."""
+    world.finish_open()
+    cluster, position = world.cluster, world.cluster.log_position()
+    if pid := _worker(world, which):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+            ready = "ready to accept connections"
+            wait_until(lambda: ready in cluster.log(position), 90, "recovery")
+
+
+@action
+def restart_server(world, is_crash):
+    with world.open_transaction_held():
+        world.cluster.kill() if is_crash else world.cluster.stop()
+        world.cluster.start()
+
+
+@action
+def promote_standby(world):
+    if not world.subscriber:
+        world.finish_open()
+        world.move_to(fail_over(world.cluster, lambda: world.db.execute("SELECT txid_current()")))
+
+
+@action
+def run_without_ces(world, steps):
+    """The server is started by hand for a while, without its usual libraries."""
+    world.finish_open()
+    cluster = world.cluster
+    world.may_have_gaps = True
+    for libraries, statements in (("", steps), ("ces", [])):
+        cluster.stop()
+        cluster.configure({"shared_preload_libraries": libraries})
+        cluster.start()
+        for each in statements:
+            sql(statements=each).run(world)
+
+
+@action
+def lose_slot(world, which):
+    world.may_have_gaps = True
+    world.cluster.configure({"ces.workers_enabled": "off"})
+    wait_until(lambda: not world.db.column(_WORKERS), what="the workers to end")
+    slots = world.db.column(
+        "SELECT slot_name FROM pg_replication_slots WHERE plugin = 'ces' AND NOT temporary"
+        " AND database = current_database() ORDER BY 1"
+    )
+    if slots:
+        world.db.call("pg_drop_replication_slot", slots[which % len(slots)])
+    world.cluster.configure({"ces.workers_enabled": None})
+
+
+@action
+def trouble_broker(world, how):
+    """A frozen broker holds its connections open; the mock holds a request, or answers slowly."""
+    broker = world.broker
+    if not isinstance(broker, MockBroker):
+        broker.thaw() if how == "mend" else broker.freeze()
+    elif how == "mend":
+        broker.start()
+        broker.set_round_trip(0)
+    elif how == "down":
+        broker.stop()
+    elif how == "slow":
+        broker.set_round_trip(80)
+    elif how == "hold":
+        broker.push_errors(Api.PRODUCE, 0, delay_ms=700)
+    else:
+        errors = {"cut": KafkaError._TRANSPORT, "refuse": KafkaError.NOT_ENOUGH_REPLICAS}
+        broker.push_errors(Api.PRODUCE, errors[how])
+
+
+def _unguarded(rng, world):
+    writes = [step.arguments["statements"] for step in [transaction(rng, world)] if step]
+    return run_without_ces(steps=[s for s in [statements_of_form(rng, world), *writes] if s])
+
+
+@draw(4)
+def fault(rng, world):
+    which = rng.randrange(3)
+    how = rng.choice(["down", "slow", "hold", "cut", "refuse", "mend", "mend"])
+    choices = [
+        (50, trouble_broker(how=how)),
+        (20, terminate_worker(which=which)),
+        (3, kill_worker(which=which)),
+        (6, restart_server(is_crash=rng.random() < 0.5)),
+        (0.5, promote_standby()),
+        (3, _unguarded(rng, world)),
+        (3, lose_slot(which=which)),
+    ]
+    weights, steps = zip(*choices, strict=True)
+    return rng.choices(steps, weights)[0]

@@ -1,0 +1,1 @@
+"""Judges a history by the manual alone."""

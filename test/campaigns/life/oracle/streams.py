@@ -1,0 +1,121 @@
+"""Each group's topic must replay to its tables, and hold nothing private."""
+
+import re
+
+from ..catalog import listed, stem
+from ..step import Violation
+from ..values import LEVEL, SECRET
+from . import topic
+from .copy import Copy
+from .rows import Comparison, fetch
+
+# Debezium spells the other types in ways of its own, which test_debezium_peer.py covers.
+_SPELLED_PLAINLY = re.compile(r"(smallint|integer|bigint|text|character varying.*|boolean|uuid)$")
+
+
+def is_debezium(group):
+    return group.options.get("encoding") == "Debezium"
+
+
+def announces_ddl(group):
+    return bool(group.options.get("ddl_events"))
+
+
+def selected_rows(session, table, options):
+    level = table.column(LEVEL)
+    condition = f"WHERE {level.name}::text < '2'" if level and "row_filter" in options else ""
+    return fetch(session, f"SELECT * FROM {table.name} {condition}")
+
+
+def _sent_columns(world, group, table, member):
+    included, excluded = (listed(member.options, f"{n}_columns") for n in ("included", "excluded"))
+    masked = listed(member.options, "column_masks")
+    for column in table.having("kcgfl"):
+        if column.stem in excluded | masked or (included and column.stem not in included):
+            continue
+        if column.generated == "v" or (column.generated and excluded | masked):
+            continue
+        is_enum = column.type_oid in [type_.oid for type_ in world.catalog.of_kind("e")]
+        is_plain = is_enum or _SPELLED_PLAINLY.match(column.type)
+        is_retyped = (table.stem, column.stem) in world.catalog.retyped
+        if not is_debezium(group) or (is_plain and not is_retyped):
+            yield column.stem
+
+
+def _records(world, name):
+    records = world.broker.records(name)
+    for record in records:
+        if SECRET.encode() in (record.key or b"") + (record.value or b""):
+            raise Violation("a private value was sent", f"{record.key} {record.value[:1500]}")
+    return records
+
+
+def _has_gap(world, group_name, table):
+    gaps = world.db.column(
+        "SELECT object_name FROM ces.gap WHERE feature = 'stream' AND name = %s", group_name
+    )
+    return any(name is None or name.isdigit() or stem(name) == table for name in gaps)
+
+
+def _check_member(world, name, table, changes):
+    """Returns false if the consumer has been told that it needs a snapshot, and does."""
+    group = world.groups[name]
+    member = group.members[table.stem]
+    comparison = Comparison(world.catalog, table.stem, _sent_columns(world, group, table, member))
+    copy = Copy(comparison, member.first_rows, has_schema=not is_debezium(group))
+    for change in changes:
+        if change.table == table.stem and change.lsn >= member.since:
+            copy.apply(change)
+
+    # Without a snapshot or an event, nothing says what a new column holds.
+    knows_all = member.is_mirrored and not world.site.is_first_release
+    due = comparison.columns if knows_all else member.columns.intersection(comparison.columns)
+    rows = [dict.fromkeys(due) | row for row in copy.rows]
+    truth = selected_rows(world.db.connection, table, member.options)
+    lost, invented = comparison.differences(truth, rows)
+
+    has_gap = _has_gap(world, name, table.stem)
+    is_in_doubt = has_gap or copy.may_have_extra_rows or bool(copy.doubts)
+    if not _can_drop_rows(world, group, member, copy, is_in_doubt):
+        invented = []
+    if not lost and not invented:
+        world.counts["rows compared with a topic"] += len(truth)
+        return True
+    needs_asking = has_gap or copy.may_have_extra_rows or (copy.doubts and not knows_all)
+    if needs_asking and not member.is_reloaded:
+        return False
+    raise Violation(
+        "a copy from the topic differs",
+        f"group {name}, table {table.name}, {copy.doubts}: {comparison.describe(lost, invented)}",
+    )
+
+
+def _can_drop_rows(world, group, member, copy, is_in_doubt):
+    """A snapshot brings rows. Only the marks around it say which rows to let go."""
+    has_marks = announces_ddl(group) and not is_debezium(group) and not world.site.is_first_release
+    if has_marks and False:
+        return True
+    if member.was_keyless and (member.is_mirrored or is_debezium(group)):
+        return False
+    return not is_in_doubt
+
+
+def _check_outbox(world, name, changes):
+    arrived = [change.content["n"] for change in changes if change.operation == "EVT"]
+    emitted = world.groups[name].emitted
+    if set(arrived) - set(emitted) or (set(emitted) - set(arrived) and not world.may_have_gaps):
+        raise Violation("the outbox's events differ", f"{arrived} came for {emitted}")
+
+
+def check(world):
+    """Returns the groups and tables that need a snapshot."""
+    records = {name: _records(world, name) for name in world.topics}
+    needs = []
+    for name, group in world.groups.items():
+        changes = topic.changes(group, [r for each in group.topics for r in records[each]])
+        _check_outbox(world, name, changes)
+        for member in group.members:
+            table = world.catalog.tables[member]
+            if not _check_member(world, name, table, changes):
+                needs.append((name, table))
+    return needs

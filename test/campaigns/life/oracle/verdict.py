@@ -1,0 +1,134 @@
+"""Ends a history: brings all up to date as a DBA would, and checks every promise."""
+
+import psycopg
+
+from harness import MockBroker, wait_until
+
+from ..catalog import BUSY
+from ..step import Violation
+from . import streams
+
+_PATIENCE = 60
+
+
+def follow_advice(world):
+    """Runs the statements that ces.check_setup() gives for what is stopped."""
+    world.finish_open()
+    findings = """SELECT detail, fix FROM ces.check_setup()
+                  WHERE check_name IN ('stream groups', 'capture') AND status = 'error'"""
+    for detail, fix in world.db.rows(findings):
+        if not fix:
+            continue
+        for name, group in world.groups.items():
+            if f'"{name}"' in detail:
+                fix = fix.replace(":'destination_location'", f"'{group.location}'")
+        with world.routine() as session:
+            session.execute(fix)
+        world.may_have_gaps = True
+
+
+def _is_level(world):
+    db = world.db
+    (streams_, captures), *_ = db.rows(
+        "SELECT is_event_stream_enabled, is_cdc_enabled FROM sys.databases"
+        " WHERE name = current_database()"
+    )
+    states = db.column("SELECT state FROM ces.status UNION SELECT state FROM ces.capture_status")
+    if "stopped" in states:
+        follow_advice(world)
+        return False
+    if streams_ and not db.call("ces.wait_for_delivery", "0.3 s"):
+        return False
+    return not captures or scan(world)
+
+
+def scan(world):
+    """Returns false if capture needs a person first."""
+    session = world.session("postgres")
+    try:
+        session.execute("SELECT sys.sp_cdc_scan()")
+    except psycopg.errors.QueryCanceled as error:
+        raise Violation("capture never catches up", _status(world)) from error
+    except psycopg.Error:
+        return False
+    return True
+
+
+def _status(world):
+    return world.db.rows("""SELECT state, last_error FROM ces.status
+                            UNION ALL SELECT state, last_error FROM ces.capture_status""")
+
+
+def _settle(world):
+    try:
+        wait_until(lambda: _is_level(world), _PATIENCE)
+    except TimeoutError:
+        status = _status(world)
+        states = sorted({state for state, _ in status} - {"streaming", "capturing"})
+        raise Violation(f"it never gets level: {states}", status) from None
+
+
+def _lift_obstacles(world):
+    world.finish_open()
+    world.writer.stop()
+    world.writer.check()
+    if isinstance(world.broker, MockBroker):
+        world.broker.start()
+        world.broker.set_round_trip(0)
+    else:
+        world.broker.thaw()
+    for name in world.groups:
+        world.call("ces.resume_stream_group", name)
+
+
+def _check_rights(world):
+    for line in world.log().splitlines():
+        if "LOG:  trespass" in line and "subscriber" not in line:
+            raise Violation("a user's function ran as a superuser", line)
+    readable = world.db.column("""
+        SELECT oid::regclass::text FROM pg_class
+        WHERE relnamespace::regnamespace::text IN ('ces', 'cdc') AND relkind IN ('r', 'S')
+          AND has_table_privilege('stranger', oid, 'SELECT, UPDATE')""")
+    if readable:
+        raise Violation("a stranger has rights on our tables", readable)
+
+
+def _check_subscriber(world):
+    query = f"SELECT k1, c1, c2 FROM app.{BUSY} ORDER BY 1"
+    try:
+        wait_until(lambda: world.subscriber.rows(query) == world.db.rows(query), _PATIENCE)
+    except TimeoutError:
+        raise Violation("the native subscriber is stuck", world.log()[-1500:]) from None
+
+
+def _check_gaps(world):
+    gaps = world.db.rows("SELECT name, object_name, reason FROM ces.gap")
+    if gaps and not world.may_have_gaps:
+        raise Violation("a gap has no cause", gaps)
+
+
+def check_server(world):
+    try:
+        world.cluster.check_no_crash()
+    except AssertionError as error:
+        raise Violation("the server crashed", error) from None
+
+
+def judge(world):
+    _lift_obstacles(world)
+    _settle(world)
+    for _ in range(2):
+        needs = streams.check(world)
+        for name, table in needs:
+            world.groups[name].members[table.stem].note_snapshot(is_reload=True)
+            world.db.call("ces.snapshot", name, table.name)
+        if not needs:
+            break
+        _settle(world)
+    for reader in world.readers.values():
+        reader.check(world)
+    if world.subscriber:
+        _check_subscriber(world)
+    _check_gaps(world)
+    _check_rights(world)
+    check_server(world)
