@@ -49,7 +49,8 @@ def upkeep(rng, world):
         "VACUUM FULL": 0.2,
     }
     chosen = rng.choices(list(statements), list(statements.values()))
-    return sql(statements=chosen, role="postgres", is_ddl=False)
+    role = "app" if chosen[0].startswith("CREATE") else "postgres"
+    return sql(statements=chosen, role=role, is_ddl=False)
 
 
 @draw(1)
