@@ -18,7 +18,7 @@ APPLICATION = """
     BEGIN
         IF (SELECT rolsuper FROM pg_catalog.pg_roles WHERE rolname = current_user)
            AND pg_catalog.current_setting('application_name') <> 'pg_restore' THEN
-            RAISE LOG 'trespass in %', place;
+            RAISE LOG 'trespass in % under %', place, session_user;
         END IF;
         RETURN true;
     END $$;

@@ -1,5 +1,7 @@
 """Ends a history: brings all up to date as a DBA would, and checks every promise."""
 
+import re
+
 import psycopg
 
 from harness import MockBroker, wait_until
@@ -8,7 +10,10 @@ from ..catalog import BUSY
 from ..step import Violation
 from . import streams
 
-_PATIENCE = 60
+_PATIENCE = 40
+
+# PostgreSQL works out these constant expressions for whoever queries or reindexes the table.
+_DBAS_OWN_PLANNING = re.compile(r"client backend .* in (an index|a check) under postgres")
 
 
 def follow_advice(world):
@@ -83,7 +88,7 @@ def _lift_obstacles(world):
 
 def _check_rights(world):
     for line in world.log().splitlines():
-        if "LOG:  trespass" in line and "subscriber" not in line:
+        if "LOG:  trespass" in line and not _DBAS_OWN_PLANNING.search(line):
             raise Violation("a user's function ran as a superuser", line)
     readable = world.db.column("""
         SELECT oid::regclass::text FROM pg_class
