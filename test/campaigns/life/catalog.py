@@ -143,6 +143,7 @@ class Catalog:
         table = self.tables[name]
         key = {column.stem for column in table.key}
         included, excluded = (listed(options, f"{n}_columns") for n in ("included", "excluded"))
+        excluded |= listed(options, "column_masks")
         is_sent = not key & excluded and (key <= included or not included)
         has_heirs = not table.is_partitioned and self.children(table)
         return bool(key) and is_sent and not table.is_key_deferrable and not has_heirs

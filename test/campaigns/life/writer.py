@@ -13,7 +13,7 @@ TABLE = f"CREATE TABLE app.{BUSY} (k1 integer PRIMARY KEY, c1 integer, c2 text)"
 _LARGE = "(SELECT string_agg(md5(i || '{n}'), '') FROM generate_series(1, 90) AS i)"
 _WRITES = [
     f"INSERT INTO app.{BUSY} VALUES ({{key}}, 0, {_LARGE}) ON CONFLICT DO NOTHING",
-    f"INSERT INTO app.{BUSY} VALUES ({{key}}, 0, 'small') ON CONFLICT (k1) DO UPDATE SET c1 = {{n}}",
+    f"INSERT INTO app.{BUSY} VALUES ({{key}}, 0, '') ON CONFLICT (k1) DO UPDATE SET c1 = {{n}}",
     f"UPDATE app.{BUSY} SET c1 = {{n}} WHERE k1 = {{key}}",
     f"DELETE FROM app.{BUSY} WHERE k1 = {{key}}",
 ]

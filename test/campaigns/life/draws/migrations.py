@@ -246,11 +246,12 @@ def replace_enum(rng, world, table):
     if not (enum := one_of(rng, world.catalog.of_kind("e"))):
         return None
     old, labels = f"y{world.number()}", "', '".join([*enum.labels, "spare"][-4:])
+    cast = f"TYPE {enum.name} USING {{}}::text::{enum.name}"
     return [
         f"ALTER TYPE {enum.name} RENAME TO {old}",
         f"CREATE TYPE {enum.name} AS ENUM ('{labels}')",
         *[
-            f"ALTER TABLE {t.name} ALTER {c.name} TYPE {enum.name} USING {c.name}::text::{enum.name}"
+            f"ALTER TABLE {t.name} ALTER {c.name} {cast.format(c.name)}"
             for t in world.catalog.migrated()
             for c in t.columns
             if c.type_oid == enum.oid

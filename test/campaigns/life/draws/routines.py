@@ -67,27 +67,33 @@ def add_table(world, group, table, options, replaces=False):
         world.groups[group].members[table] = member
 
 
-def _selection(rng, world, table):
+def _hidden(rng, world, table):
     """Always keeps in what is private."""
-    private = [column.name for column in table.having("s") if not column.generated]
-    generated = [column.name for column in table.having("s") if column.generated]
     public = [column.name for column in table.having("kcgfl")]
-    options = {}
     if rng.random() < 0.15:
         wanted = public[:1] + [name for name in public[1:] if rng.random() < 0.8]
-        options["included_columns"] = ", ".join(wanted)
-    elif private or generated or rng.random() < 0.1:
-        # A column that is generated from a private one is private without being named.
-        is_plain = [column.stem for column in table.having("s")] == ["s1", "s2"]
-        named = (
-            private
-            + generated * (not is_plain)
-            + rng.sample(public[1:], rng.random() < 0.2 and len(public) > 1)
-        )
-        options["excluded_columns"] = ", ".join(named)
+        return {"included_columns": ", ".join(wanted)}
+
+    # A column that is generated from a private one is private without being named.
+    private = table.having("s")
+    if [(column.stem, column.generated) for column in private] == [("s1", ""), ("s2", "s")]:
+        private = private[:1]
+    names = [column.name for column in private]
+    if rng.random() < 0.1 and public[1:]:
+        names.append(rng.choice(public[1:]))
+    if rng.random() < 0.6 or world.site.is_first_release:
+        return {"excluded_columns": ", ".join(names)}
+    masks = [f"{name}={rng.choice(['hash', 'null', 'redact:3', 'truncate:2'])}" for name in names]
+    return {"column_masks": ", ".join(masks)}
+
+
+def _selection(rng, world, table):
+    options = _hidden(rng, world, table)
     if level := table.column(LEVEL):
         can_fail = rng.random() < 0.15
         options["row_filter"] = f"{level.name}::integer < 2" if can_fail else f"{level.name} < '2'"
+    if rng.random() < 0.1 and not world.site.is_first_release:
+        options["key_columns"] = ", ".join(column.name for column in table.having("k"))
     return {name: argument for name, argument in options.items() if argument}
 
 

@@ -42,8 +42,8 @@ def write(rng, world, table):
         new = value(rng, world.catalog, column, world.number())
         return f"UPDATE {table.name} SET {column.name} = {new} WHERE {_some_rows(rng, table)}"
     if roll < 0.87:
-        first = f"(SELECT min({locator.name}) FROM {table.name})"
-        return f"UPDATE {table.name} SET {locator.name} = {world.number()} WHERE {locator.name} = {first}"
+        first = f"{locator.name} = (SELECT min({locator.name}) FROM {table.name})"
+        return f"UPDATE {table.name} SET {locator.name} = {world.number()} WHERE {first}"
     return f"DELETE FROM {table.name} WHERE {_some_rows(rng, table)}"
 
 

@@ -92,9 +92,6 @@ def _check_member(world, name, table, changes):
 
 def _can_drop_rows(world, group, member, copy, is_in_doubt):
     """A snapshot brings rows. Only the marks around it say which rows to let go."""
-    has_marks = announces_ddl(group) and not is_debezium(group) and not world.site.is_first_release
-    if has_marks and False:
-        return True
     if member.was_keyless and (member.is_mirrored or is_debezium(group)):
         return False
     return not is_in_doubt
