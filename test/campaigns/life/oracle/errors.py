@@ -32,6 +32,11 @@ def _kind(error):
 
 
 def _is_ordinary(error):
+    if error.sqlstate == "2BP01" and error.diag.message_detail:
+        return not all(map(_OURS.search, error.diag.message_detail.splitlines()))
+    # A default revocation reaches the constructors of a range type, which a superuser owns.
+    if str(error).startswith("permission denied for function y"):
+        return True
     return _ORDINARY.match(error.sqlstate or "") and not _OURS.search(_describe(error))
 
 
