@@ -35,6 +35,7 @@ class Member:
 class Group:
     location: str
     topics: list
+    partitions: int
     options: dict
     members: dict = field(default_factory=dict)
     emitted: list = field(default_factory=list)

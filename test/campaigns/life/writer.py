@@ -1,6 +1,7 @@
 """An application that keeps writing to the busy table, whatever else goes on."""
 
 import threading
+from hashlib import md5
 from random import Random
 
 import psycopg
@@ -8,16 +9,22 @@ import psycopg
 from .catalog import BUSY
 from .step import Violation
 
-TABLE = f"CREATE TABLE app.{BUSY} (k1 integer PRIMARY KEY, c1 integer, c2 text)"
+TABLE = f"CREATE TABLE app.{BUSY} (k1 integer PRIMARY KEY, c1 integer, c2 text, c3 integer)"
 
 _LARGE = "(SELECT string_agg(md5(i || '{n}'), '') FROM generate_series(1, 90) AS i)"
 _WRITES = [
-    f"INSERT INTO app.{BUSY} VALUES ({{key}}, 0, {_LARGE}) ON CONFLICT DO NOTHING",
+    f"INSERT INTO app.{BUSY} VALUES ({{key}}, 0, {_LARGE}, {{n}}) ON CONFLICT DO NOTHING",
+    f"UPDATE app.{BUSY} SET c2 = {_LARGE}, c3 = {{n}} WHERE k1 = {{key}}",
     f"INSERT INTO app.{BUSY} VALUES ({{key}}, 0, '') ON CONFLICT (k1) DO UPDATE SET c1 = {{n}}",
     f"UPDATE app.{BUSY} SET c1 = {{n}} WHERE k1 = {{key}}",
     f"DELETE FROM app.{BUSY} WHERE k1 = {{key}}",
 ]
 _PAUSE = 0.03
+
+
+def large_value(tag):
+    """What column c2 holds when c3 is the tag."""
+    return "".join(md5(f"{i}{tag}".encode()).hexdigest() for i in range(1, 91))
 
 
 class Writer:

@@ -1,6 +1,10 @@
 """What a DBA does beside ces."""
 
-from harness import Database
+from contextlib import suppress
+
+import psycopg
+
+from harness import Database, large_values
 
 from ..catalog import BUSY
 from ..step import Violation, action, draw, one_of
@@ -77,6 +81,40 @@ def repack(world, options):
 @draw(0.15)
 def run_pg_repack(rng, world):
     return repack(options=rng.choice([["--schema=cdc"], [f"--table=app.{BUSY}"], ["--schema=ces"]]))
+
+
+@action
+def reuse_value_ids(world):
+    """The next large values get the ids of those that have been vacuumed away."""
+    world.finish_open()
+    large_values.reuse_value_ids(world.db, f"app.{BUSY}", world.catalog.tables[BUSY].oid)
+    world.db.execute("DROP FUNCTION set_next_oid")
+
+
+@action
+def hold_lock(world, table, is_on_toast):
+    """As a maintenance job does that takes its time."""
+    world.finish_open()
+    if not (source := world.catalog.tables.get(table)):
+        return
+    toast = large_values.toast_table(world.db, source.name)
+    session = world.session("postgres", "open")
+    session.execute("BEGIN")
+    is_on_toast &= toast != "-"
+    session.execute(f"REINDEX TABLE {toast}" if is_on_toast else f"LOCK TABLE {source.name}")
+
+    def finish():
+        with suppress(psycopg.OperationalError):
+            session.execute("COMMIT")
+
+    world.leave_open(finish)
+
+
+@draw(1.5)
+def disturb_large_values(rng, world):
+    if rng.random() < 0.4 and not world.site.is_first_release:
+        return reuse_value_ids()
+    return hold_lock(table=one_of(rng, world.catalog.tables), is_on_toast=rng.random() < 0.6)
 
 
 @action

@@ -15,12 +15,17 @@ _REMOVE = "sys.sp_remove_object_from_event_stream_group"
 
 @action
 def create_group(world, name, partitions, options):
-    topic = world.broker.new_topic(partitions)
-    location = f"{world.broker.address}/{topic}"
-    world.topics.append(topic)
+    topics = [world.broker.new_topic(partitions)]
+    location = f"{world.broker.address}/{topics[0]}"
+    if options["encoding"] == "Debezium" and not world.site.is_first_release:
+        options = options | {"format_options": f"topic.prefix={topics[0]}"}
+        for side in ("ces-ddl", "ces-outbox"):
+            topics.append(f"{side}.{topics[0]}")
+            world.broker.create_topic(topics[-1])
+    world.topics += topics
     world.call("sys.sp_enable_event_stream", if_not_exists=1)
     if world.call("sys.sp_create_event_stream_group", name, "Kafka", location, **options):
-        world.groups[name] = Group(location, [topic], options)
+        world.groups[name] = Group(location, topics, partitions, options)
 
 
 @draw(0.7)
@@ -40,7 +45,10 @@ def new_group(rng, world):
         )
     if options.get("partition_key_scheme") == "Column":
         options["partition_key_column_name"] = "k1"
-    return create_group(name=f"g{world.number()}", partitions=rng.randint(1, 3), options=options)
+
+    # Debezium's record of a truncation goes to one partition only.
+    partitions = 1 if encoding == "Debezium" and options["ddl_events"] else rng.randint(1, 3)
+    return create_group(name=f"g{world.number()}", partitions=partitions, options=options)
 
 
 def _join(session, world, group, table, options):
@@ -101,9 +109,14 @@ def table_options(rng, world, group, table):
     options = _selection(rng, world, table)
     options |= some_options(rng, snapshot=(0.5, 1), allow_partition_switch=(0.2, 1))
     if streams.is_debezium(group):
-        return options | {"snapshot": 1}
+        options["snapshot"] = 1
+    has_key = world.catalog.has_usable_key(table.stem, options)
+    chance = 0 if world.site.is_first_release else 0.5 if table.stem == BUSY else 0.2
+    if has_key and "row_filter" not in options and rng.random() < chance:
+        return options | {"replica_identity": "key"}
+
     # Without a key, only the whole old row says which row changed.
-    if world.catalog.has_usable_key(table.stem, options) and not streams.announces_ddl(group):
+    if has_key and not streams.announces_ddl(group) and not streams.is_debezium(group):
         options |= some_options(
             rng,
             include_all_columns=(0.15, 0),
@@ -146,13 +159,13 @@ def add_schema(world, group):
 
 
 @action
-def call_on_member(world, routine, group, table):
+def call_on_member(world, routine, group, table, options):
     if group not in world.groups or table not in world.groups[group].members:
         return
     members = world.groups[group].members
     world.may_have_gaps |= routine != "ces.snapshot"
-    if world.call(routine, group, world.catalog.tables[table].name):
-        if routine == "ces.snapshot":
+    if world.call(routine, group, world.catalog.tables[table].name, **options):
+        if routine == "ces.snapshot" and "row_filter" not in options:
             members[table].note_snapshot()
         elif routine == _REMOVE:
             del members[table]
@@ -175,8 +188,10 @@ def manage_group(rng, world):
     def on_group(routine, **options):
         return call_on_group(routine=routine, group=name, options=options)
 
-    def on_member(routine):
-        return table and call_on_member(routine=routine, group=name, table=table)
+    def on_member(routine, **options):
+        return table and call_on_member(routine=routine, group=name, table=table, options=options)
+
+    is_new = not world.site.is_first_release
 
     choices = [
         (10, on_group("ces.pause_stream_group")),
@@ -188,7 +203,9 @@ def manage_group(rng, world):
         (6, on_member("ces.snapshot")),
         (1, on_member("ces.cancel_snapshot")),
         (1, on_member(_REMOVE)),
-        (0 if world.site.is_first_release else 1, on_member("ces.set_aside_event")),
+        (is_new, on_member("ces.set_aside_event")),
+        (2 * is_new, on_member("ces.snapshot", exact=1)),
+        (is_new, on_member("ces.snapshot", row_filter="k1 % 2 = 0")),
     ]
     weights, steps = zip(*choices, strict=True)
     return rng.choices(steps, weights)[0]

@@ -1,5 +1,6 @@
 """A consumer's copy of one table, kept as the manual says."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from ..catalog import stem
@@ -12,16 +13,20 @@ class _Entry:
     row: dict
     key: dict
     partition: int | None = None
-    is_confirmed: bool = True
+    lsn: int = 0
 
 
 class Copy:
     """An event may tell the consumer that its copy is in doubt; "doubts" has those events."""
 
-    def __init__(self, comparison, rows, has_schema):
+    def __init__(self, comparison, rows, partitions, follows_ddl):
         self._comparison = comparison
         self._entries = [_Entry(dict(row), {}) for row in rows]
-        self._has_schema = has_schema
+        self._partitions = partitions
+        self._follows_ddl = follows_ddl
+        self._aside = defaultdict(list)
+        self._markers = defaultdict(set)
+        self._moment = 0
         self.doubts = set()
         self.may_have_extra_rows = False
 
@@ -30,13 +35,38 @@ class Copy:
         return [entry.row for entry in self._entries]
 
     def apply(self, change):
-        if change.operation in ("INS", "UPD", "DEL"):
-            self._change_row(change)
-        else:
+        if change.operation.startswith("SNAPSHOT_"):
+            self._follow_marker(change)
+        elif change.operation not in ("INS", "UPD", "DEL"):
             self._follow_ddl(change, change.content)
+        elif change.is_snapshot and not change.key:
+            self._take_keyless_row(_Entry(change.current, {}, change.partition, change.lsn))
+        else:
+            self._change_row(change)
+
+    def _keep(self, condition):
+        self._entries = list(filter(condition, self._entries))
+
+    def _take_keyless_row(self, entry):
+        if self._follows_ddl:
+            self._aside[entry.lsn].append(entry)
+            return
+        if entry.lsn > self._moment:
+            self._entries, self._moment = [], entry.lsn
+        self._entries.append(entry)
+
+    def _follow_marker(self, change):
+        seen = self._markers[change.content["startlsn"]]
+        is_new = (change.partition, change.operation) not in seen
+        seen.add((change.partition, change.operation))
+        is_complete = is_new and len(seen) == 2 * self._partitions
+        if is_complete and change.content["whole"] and self._follows_ddl:
+            start = int(change.content["startlsn"].replace(":", "")[4:], 16)
+            self._keep(lambda entry: entry.lsn >= start)
+            self._entries += self._aside.pop(start, [])
 
     def _has_key(self, entry, key):
-        """A key must keep its bytes, but for a consumer that is told of casts and makes them."""
+        """A key must keep its bytes, unless an event has said that it is another now."""
         if entry.key.keys() == key.keys():
             return entry.key == key
         return key.keys() <= entry.row.keys() and self._comparison.same(entry.row, key, key)
@@ -48,36 +78,34 @@ class Copy:
             found = []
         else:
             found = [e for e in self._entries if self._comparison.same(e.row, change.old)]
-        return max(found, key=lambda entry: (entry.is_confirmed, len(entry.row)), default=None)
+        return max(found, key=lambda entry: len(entry.row), default=None)
 
     def _change_row(self, change):
         entry = self._find(change)
-        self._entries = [other for other in self._entries if other is not entry]
+        self._keep(lambda other: other is not entry)
         if change.operation != "DEL":
             # An update may leave out what did not change.
-            kept = entry.row if entry and change.operation == "UPD" else {}
-            self._entries.append(_Entry(kept | change.current, change.key, change.partition))
+            row = (entry.row if entry and change.operation == "UPD" else {}) | change.current
+            self._entries.append(_Entry(row, change.key, change.partition, change.lsn))
 
     def _follow_ddl(self, change, ddl):
-        here = [entry for entry in self._entries if entry.partition in (change.partition, None)]
+        def is_here(entry):
+            return entry.partition in (change.partition, None)
+
         match change.operation:
             case "TRUNCATE":
-                self._drop(here)
-            case "ADD_COLUMN" if "value" in ddl and self._has_schema:
-                for entry in here:
+                self._keep(lambda entry: not is_here(entry))
+            case "ADD_COLUMN" if "value" in ddl and self._follows_ddl:
+                for entry in filter(is_here, self._entries):
                     entry.row[stem(ddl["column"])] = ddl["value"]
             case "CHANGE_KEY":
-                for entry in here:
+                for entry in filter(is_here, self._entries):
                     entry.key = {}
-                if ddl["key"] == ddl["new_key"] or not self._has_schema:
-                    self.doubts.add("CHANGE_KEY")
+                if ddl["key"] == ddl["new_key"] or not self._follows_ddl:
+                    self.doubts.add(change.operation)
             case "ATTACH_PARTITION":
                 self.doubts.add(change.operation)
             case operation if operation in _MOVES_ROWS:
                 self.may_have_extra_rows = True
         if ddl.get("changes_values"):
             self.doubts.add(change.operation)
-
-    def _drop(self, entries):
-        gone = set(map(id, entries))
-        self._entries = [entry for entry in self._entries if id(entry) not in gone]

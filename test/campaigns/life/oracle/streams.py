@@ -2,9 +2,10 @@
 
 import re
 
-from ..catalog import listed, stem
+from ..catalog import BUSY, listed, stem
 from ..step import Violation
 from ..values import LEVEL, SECRET
+from ..writer import large_value
 from . import topic
 from .copy import Copy
 from .rows import Comparison, fetch
@@ -57,18 +58,28 @@ def _has_gap(world, group_name, table):
     return any(name is None or name.isdigit() or stem(name) == table for name in gaps)
 
 
+def _check_large_value(change):
+    """A value that is wrong only for a while would not show in the final copy."""
+    tag, value = change.current.get("c3"), change.current.get("c2")
+    if change.table == BUSY and value and tag and not large_value(tag).startswith(value):
+        raise Violation("an event has a value that its row never had", change.key)
+
+
 def _check_member(world, name, table, changes):
     """Returns false if the consumer has been told that it needs a snapshot, and does."""
     group = world.groups[name]
     member = group.members[table.stem]
     comparison = Comparison(world.catalog, table.stem, _sent_columns(world, group, table, member))
-    copy = Copy(comparison, member.first_rows, has_schema=not is_debezium(group))
+    is_new = not world.site.is_first_release
+    has_markers = announces_ddl(group) and not is_debezium(group) and is_new
+    copy = Copy(comparison, member.first_rows, group.partitions, has_markers)
     for change in changes:
         if change.table == table.stem and change.lsn >= member.since:
+            _check_large_value(change)
             copy.apply(change)
 
     # Without a snapshot or an event, nothing says what a new column holds.
-    knows_all = member.is_mirrored and not world.site.is_first_release
+    knows_all = member.is_mirrored and is_new
     due = comparison.columns if knows_all else member.columns.intersection(comparison.columns)
     rows = [dict.fromkeys(due) | row for row in copy.rows]
     truth = selected_rows(world.db.connection, table, member.options)
@@ -76,7 +87,10 @@ def _check_member(world, name, table, changes):
 
     has_gap = _has_gap(world, name, table.stem)
     is_in_doubt = has_gap or copy.may_have_extra_rows or bool(copy.doubts)
-    if not _can_drop_rows(world, group, member, copy, is_in_doubt):
+    # A snapshot brings rows, but only its markers say which to let go. And in Debezium's records
+    # nothing but a key tells a repeat.
+    has_repeats = is_debezium(group) or (member.is_mirrored and not is_new)
+    if (is_in_doubt and not has_markers) or (member.was_keyless and has_repeats):
         invented = []
     if not lost and not invented:
         world.counts["rows compared with a topic"] += len(truth)
@@ -88,13 +102,6 @@ def _check_member(world, name, table, changes):
         "a copy from the topic differs",
         f"group {name}, table {table.name}, {copy.doubts}: {comparison.describe(lost, invented)}",
     )
-
-
-def _can_drop_rows(world, group, member, copy, is_in_doubt):
-    """A snapshot brings rows. Only the marks around it say which rows to let go."""
-    if member.was_keyless and (member.is_mirrored or is_debezium(group)):
-        return False
-    return not is_in_doubt
 
 
 def _check_outbox(world, name, changes):

@@ -128,4 +128,7 @@ def changes(group, records):
     # Its DDL events have no order among its rows, so they can only cast doubt on them.
     others = [record for record in records if "content-type" in record.headers]
     notices = _merged(_cloud_events(others, "JSON", first_segment))
-    return _merged(_debezium_events(records)) + [c for c in notices if c.operation != "TRUNCATE"]
+    for notice in notices:
+        if notice.operation == "TRUNCATE":
+            notice.operation = "TRUNCATE_PARTITION"
+    return _merged(_debezium_events(records)) + notices
