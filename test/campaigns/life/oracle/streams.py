@@ -61,7 +61,7 @@ def _has_gap(world, group_name, table):
 def _check_large_value(change):
     """A value that is wrong only for a while would not show in the final copy."""
     tag, value = change.current.get("c3"), change.current.get("c2")
-    if change.table == BUSY and value and tag and not large_value(tag).startswith(value):
+    if value and tag and not large_value(tag).startswith(value):
         raise Violation("an event has a value that its row never had", change.key)
 
 
@@ -75,7 +75,10 @@ def _check_member(world, name, table, changes):
     copy = Copy(comparison, member.first_rows, group.partitions, has_markers)
     for change in changes:
         if change.table == table.stem and change.lsn >= member.since:
-            _check_large_value(change)
+            if any((table.stem, column) in world.catalog.ambiguous for column in change.key):
+                return True
+            if table.stem == BUSY and {"c2", "c3"} <= set(comparison.columns):
+                _check_large_value(change)
             copy.apply(change)
 
     # Without a snapshot or an event, nothing says what a new column holds.
@@ -116,7 +119,7 @@ def check(world):
     records = {name: _records(world, name) for name in world.topics}
     needs = []
     for name, group in world.groups.items():
-        changes = topic.changes(group, [r for each in group.topics for r in records[each]])
+        changes = topic.changes(group, *(records[each] for each in group.topics))
         _check_outbox(world, name, changes)
         for member in group.members:
             table = world.catalog.tables[member]

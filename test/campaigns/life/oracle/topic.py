@@ -119,15 +119,19 @@ def _merged(events):
     return [change for _, change in heapq.merge(*partitions.values(), key=lambda pair: pair[0])]
 
 
-def changes(group, records):
+def changes(group, records, *side_topics):
     encoding = group.options.get("encoding", "JSON")
     first_segment = group.options.get("first_segment_index", 1)
     if encoding != "Debezium":
         return _merged(_cloud_events(records, encoding, first_segment))
 
     # Its DDL events have no order among its rows, so they can only cast doubt on them.
-    others = [record for record in records if "content-type" in record.headers]
-    notices = _merged(_cloud_events(others, "JSON", first_segment))
+    among_rows = [record for record in records if "content-type" in record.headers]
+    notices = [
+        change
+        for others in side_topics or [among_rows]
+        for change in _merged(_cloud_events(others, "JSON", first_segment))
+    ]
     for notice in notices:
         if notice.operation == "TRUNCATE":
             notice.operation = "TRUNCATE_PARTITION"
