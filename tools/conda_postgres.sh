@@ -6,7 +6,10 @@ set -euo pipefail
 major=${1:?usage: $0 MAJOR}
 prefix=${CONDA_ROOT:?}/postgresql-$major
 
-if [ ! -x "$prefix/bin/pg_config" ]; then
+# ces needs statx(), which came with this version of the C library.
+sysroot=2.28
+
+if ! compgen -G "$prefix/conda-meta/sysroot_linux-64-$sysroot-*" >/dev/null; then
 	if ! command -v micromamba >/dev/null; then
 		echo "$0: install micromamba, or run make test with that version's PG_CONFIG" >&2
 		exit 1
@@ -15,6 +18,7 @@ if [ ! -x "$prefix/bin/pg_config" ]; then
 	# A server that runs as another user must be able to read it.
 	umask 022
 	micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge \
-		"postgresql=$major" gcc_linux-64 sysroot_linux-64=2.17 make librdkafka protobuf-c libcurl openssl >&2
+		"postgresql=$major" gcc_linux-64 "sysroot_linux-64=$sysroot" make librdkafka protobuf-c \
+		libcurl openssl >&2
 fi
 echo "$prefix"
