@@ -107,7 +107,8 @@ BEGIN
                        'RETURNS %s STABLE BEGIN ATOMIC SELECT * FROM cdc.read_%s_changes(%L, $1, $2, $3%s) AS c (%s); END',
                        ces_internal.query_function_name(i.name, kind),
                        coalesce('SETOF ' || result, format('TABLE (%s)', ces_internal.result_definitions(i, kind, NULL, true))),
-                       kind, i.name, CASE kind WHEN 'net' THEN format(', %L', ces_internal.key_columns(i.name)) END,
+                       kind, i.name,
+                       CASE kind WHEN 'net' THEN format(', %L', (SELECT ces_internal.key_columns(i.name) WHERE i.index_name IS NOT NULL)) END,
                        ces_internal.result_definitions(i, kind, result, true));
         PERFORM ces_internal.reset_routine_privileges(ces_internal.query_function(i.name, kind)::regprocedure) WHERE is_new;
         EXECUTE format('COMMENT ON FUNCTION %s IS %L', ces_internal.query_function(i.name, kind),

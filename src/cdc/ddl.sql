@@ -60,21 +60,42 @@ BEGIN
     RETURN ces_internal.find_instance(i.name);
 END $$;
 
+-- Net changes would merge the rows that share a key, so they are refused while nothing keeps it unique.
+CREATE FUNCTION ces_internal.follow_key(i ces.capture_instance, ddl ces_internal.ddl) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    key_index name := ces_internal.key_index(i);
+BEGIN
+    UPDATE ces.capture_instance SET index_name = key_index WHERE name = i.name AND index_name IS DISTINCT FROM key_index;
+    IF NOT i.supports_net_changes OR (key_index IS NULL) = (i.index_name IS NULL) THEN
+        RETURN;
+    END IF;
+
+    i.index_name := key_index;
+    PERFORM ces_internal.define_query_functions(i);
+    IF key_index IS NULL THEN
+        RAISE WARNING 'table % has lost the key of capture instance "%", which has no net changes for now', i.source, i.name
+            USING HINT = format('Add a primary key or a unique constraint on %s.',
+                                ces_internal.bracketed(ces_internal.key_columns(i.name)));
+    ELSIF ddl.relid IS NOT NULL THEN
+        PERFORM ces_internal.record_ddl_gap(ddl, i.name, 'give back the key of table ' || ces_internal.ddl_table(ddl));
+    END IF;
+END $$;
+
 -- Brings the instance's objects into line with its source.  Returns whether a type changed.  "ddl" is
 -- NULL at a restart.
 CREATE FUNCTION ces_internal.follow_source(i ces.capture_instance, ddl ces_internal.ddl DEFAULT NULL) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
-    key_index name := ces_internal.key_index(i);
     was_retyped boolean := ces_internal.follow_types(i, ddl);
 BEGIN
-    UPDATE ces.capture_instance SET index_name = key_index WHERE name = i.name AND index_name IS DISTINCT FROM key_index;
+    PERFORM ces_internal.follow_key(i, ddl);
     PERFORM ces_internal.follow_row_security(i, may_relax => true);
     PERFORM ces_internal.skip_analysis_of_values(i.change_table), ces_internal.follow_source_owner(i.source, i.change_table);
 
     -- While ces is not loaded, DROP TYPE ... CASCADE drops the query functions along with the column.
     IF to_regprocedure(ces_internal.query_function(i.name, 'all')) IS NULL THEN
-        PERFORM ces_internal.define_query_functions(i);
+        PERFORM ces_internal.define_query_functions(ces_internal.find_instance(i.name));
     END IF;
     RETURN was_retyped;
 END $$;

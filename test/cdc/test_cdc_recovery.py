@@ -110,14 +110,32 @@ def test_a_restart_makes_up_for_ddl_on_the_copy(dump, new_db):
     copy.execute("""
         TRUNCATE t; ALTER TABLE t RENAME v TO w;
         ALTER TABLE t DROP CONSTRAINT t_pkey, ALTER id TYPE bigint, REPLICA IDENTITY NOTHING""")
-    with pytest.raises(errors.ObjectNotInPrerequisiteState, match="lost the key"):
-        copy.call("ces.restart_capture")
     copy.execute("ALTER TABLE t ADD PRIMARY KEY (id)")
     copy.call("ces.restart_capture")
 
     copy.execute("INSERT INTO t VALUES (1e12, 'a'); DELETE FROM t")
     after = copy.value("SELECT to_lsn FROM ces.gap")
     assert capture.values(after=after) == [(10**12, "a", "calm")] * 2
+
+
+def test_a_lost_key_costs_only_the_net_changes(dump, new_db):
+    copy = new_db(extension=False)
+    capture = restore(copy, dump)
+    copy.execute("ALTER TABLE t DROP CONSTRAINT t_pkey")
+    copy.call("ces.restart_capture")
+
+    after = capture.scan()
+    copy.execute("INSERT INTO t VALUES (7, 'a'), (7, 'b')")
+    assert capture.values(after=after) == [(7, "a", "calm"), (7, "b", "calm")]
+    with pytest.raises(errors.InvalidParameterValue, match="need a key"):
+        capture.net_changes(after=after)
+
+    copy.execute("DELETE FROM t WHERE v = 'a'; ALTER TABLE t ADD PRIMARY KEY (id)")
+    with pytest.raises(errors.InvalidParameterValue, match="were lost"):
+        capture.net_changes(after=after)
+    after = capture.scan()
+    copy.execute("INSERT INTO t VALUES (8, 'c')")
+    assert [row[2:] for row in capture.net_changes(after=after)] == [(8, "c", "calm")]
 
 
 def test_pg_upgrade(new_cluster):

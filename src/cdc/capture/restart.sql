@@ -5,12 +5,6 @@ CREATE FUNCTION ces_internal.resume_instance(i ces.capture_instance) RETURNS voi
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM ces_internal.lock_writers_out(i.source);
-    IF i.supports_net_changes AND i.index_name IS NOT NULL AND ces_internal.key_index(i) IS NULL THEN
-        PERFORM ces_internal.fail('object_not_in_prerequisite_state', CES_ERROR_CDC_DROP_KEY,
-                                  format('table %s has lost the key of capture instance "%s"', i.source, i.name),
-                                  format('Create a unique index on %s, or disable the instance.',
-                                         ces_internal.bracketed(ces_internal.key_columns(i.name))));
-    END IF;
     PERFORM ces_internal.follow_source(i), ces_internal.connect_feed(i), ces_internal.apply_tracking(i.source);
 END $$;
 

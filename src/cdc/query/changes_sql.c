@@ -238,7 +238,8 @@ key_names(FunctionCallInfo fcinfo)
 						  TYPALIGN_CHAR, &elements, NULL, &count);
 	if (count == 0)
 		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("net changes need a key")));
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("net changes need a key"),
+				 errhint("If the table has lost its key, add it again, or read all changes.")));
 	for (int i = 0; i < count; i++)
 		names = lappend(names, NameStr(*DatumGetName(elements[i])));
 	return names;

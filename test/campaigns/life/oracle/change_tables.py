@@ -53,6 +53,8 @@ class Reader:
         try:
             changes = fetch(world.session("postgres"), query, (start, end, option))
         except psycopg.Error as error:
+            if kind == "net" and "need a key" in str(error) and world.may_have_gaps:
+                return self.poll(world, to=to)
             if not _is_refused_range(error) or not (world.may_have_gaps or self.is_dropped):
                 raise Violation("a change table cannot be read", error) from error
             return None if self.is_dropped else self.load(world)
