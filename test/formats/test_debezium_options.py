@@ -72,8 +72,8 @@ def test_a_wrong_option_is_refused_with_advice(db, mock):
         debezium(db, mock, options="flatten=true", partition_key_scheme="None")
 
     db.execute('CREATE TABLE "transaction" (id int PRIMARY KEY)')
+    options = "provide.transaction.metadata=true"
     with pytest.raises(psycopg.Error, match=r'collide with topic "shop\.transaction"'):
-        options = "provide.transaction.metadata=true"
         debezium(db, mock, '"transaction"', options=options, topic="shop.{table}", group="g")
 
 

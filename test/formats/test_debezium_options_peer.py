@@ -10,6 +10,7 @@ import pytest
 from harness import Stream, wait_until
 from harness.debezium import Connect, Debezium, connector_properties
 from harness.debezium_samples import DEFINITIONS, EXTENSION_SAMPLES, samples
+from harness.large_values import toast_locked
 
 pytestmark = pytest.mark.long
 
@@ -30,7 +31,8 @@ DEFAULTS = """
     id numeric(6,2) PRIMARY KEY DEFAULT 1.5, a numeric DEFAULT 2.50, b numeric DEFAULT random(),
     c numeric(5,2) DEFAULT random(), d date DEFAULT '2020-01-02', e time DEFAULT '01:02:03',
     f timestamp DEFAULT now(), g timestamp(3) DEFAULT '2020-01-02 03:04:05',
-    h interval DEFAULT '1 day', i timestamptz DEFAULT now(), j circle NOT NULL DEFAULT '<(1,2),3>'"""
+    h interval DEFAULT '1 day', i timestamptz DEFAULT now(),
+    j circle NOT NULL DEFAULT '<(1,2),3>'"""
 
 HEARTBEAT_TOPICS = ["__debezium-heartbeat.v0", "pulse"]
 ADDED = "op,table,lsn:position,source.ts_ms,snapshot,transaction.id,total_order,txId,xmin"
@@ -161,7 +163,7 @@ def differences(path, ours, real):
         yield f"{'/'.join(path)}: ces has {ours!s:.300}, Debezium {real!s:.300}"
 
 
-def start(db, kafka, debezium, prefix, variant, tables):
+def start(db, kafka, debezium, prefix, variant, tables, **table_options):
     variant.topics = [f"{prefix}.public.{table}" for table in tables]
     if "provide.transaction.metadata" in variant.options:
         variant.topics.append(f"{prefix}.{variant.options.get('topic.transaction', 'transaction')}")
@@ -173,10 +175,9 @@ def start(db, kafka, debezium, prefix, variant, tables):
     properties = connector_properties("real.$0", schemas=variant.schemas, flatten=variant.flatten)
     skipped = "none" if variant.flatten is None else "t"
     debezium.start(prefix, {**properties, "skipped.operations": skipped, **variant.options})
-    return Stream.create(
+    stream = Stream.create(
         db,
         kafka,
-        *tables,
         topic=prefix + ".{schema}.{table}",
         group=f"group {prefix}",
         encoding="Debezium",
@@ -184,6 +185,9 @@ def start(db, kafka, debezium, prefix, variant, tables):
         ddl_events=1,
         format_options=variant.format_options(),
     )
+    for table in tables:
+        stream.add(table, **table_options)
+    return stream
 
 
 def compare_topic(kafka, debezium, topic):
@@ -207,8 +211,14 @@ def compare_heartbeats(kafka, topic):
     return differences((topic,), *beats)
 
 
+@pytest.fixture(scope="module")
+def connect(_shared_kafka):
+    with Connect(_shared_kafka) as worker:
+        yield worker
+
+
 @pytest.mark.timeout(900)
-def test_every_option(db, kafka):
+def test_every_option(db, kafka, connect):
     tables = create_tables(db)
     names = [*tables, "defaults"]
     for topic in HEARTBEAT_TOPICS:
@@ -216,7 +226,7 @@ def test_every_option(db, kafka):
         kafka.create_topic(f"real.{topic}")
 
     found = []
-    with Connect(kafka) as connect, ExitStack() as connectors:
+    with ExitStack() as connectors:
         running = []
         for number, variant in enumerate(variants()):
             debezium = connectors.enter_context(Debezium.prepare(connect, db, names))
@@ -234,3 +244,43 @@ def test_every_option(db, kafka):
             found += compare_heartbeats(kafka, topic)
 
     assert not found, "\n".join(dict.fromkeys(found))
+
+
+LARGE = {
+    "text": "repeat('a', 9000)",
+    "bytea": "repeat('a', 9000)::bytea",
+    "jsonb": "to_jsonb(repeat('a', 9000))",
+    "hstore": "hstore('a', repeat('a', 9000))",
+    "text[]": "ARRAY[repeat('a', 9000)]",
+    "integer[]": "array_fill(1, '{3000}')",
+    "bigint[]": "array_fill(1, '{3000}')",
+    "uuid[]": "array_fill(gen_random_uuid(), '{600}')",
+}
+REQUIRED = {"int": "1", "int DEFAULT 7": "1", "text": "'a'", "boolean": "true", "float8": "1"}
+
+
+def test_values_that_the_log_lacks(db, kafka, connect):
+    columns = [*LARGE, *(f"{name} NOT NULL" for name in REQUIRED)]
+    definitions = ", ".join(f"c{i} {column}" for i, column in enumerate(columns))
+    db.execute(
+        f"CREATE EXTENSION hstore; CREATE TABLE t (id int PRIMARY KEY, n int, {definitions})"
+    )
+    for i in range(len(LARGE)):
+        db.execute(f"ALTER TABLE t ALTER c{i} SET STORAGE EXTERNAL")
+    values = ", ".join([*LARGE.values(), *REQUIRED.values()])
+    db.execute(f"INSERT INTO t SELECT generate_series(1, 2), 0, {values}")
+
+    variant = Variant({"unavailable.value.placeholder": "gone", "hstore.handling.mode": "map"})
+    with Debezium.prepare(connect, db, ["t"]) as debezium:
+        start(db, kafka, debezium, "lacking", variant, ["t"], replica_identity="key")
+        debezium.wait_until_streaming()
+        db.execute("DELETE FROM t WHERE id = 2")
+
+        # Otherwise ces would read the values from the table.
+        with toast_locked(db, "t"):
+            db.execute("UPDATE t SET n = 1")
+            wait_until(lambda: kafka.count("lacking.public.t") == 3, what="the update")
+            found = list(compare_topic(kafka, debezium, "lacking.public.t"))
+            assert b'"gone"' in kafka.records("lacking.public.t")[-1].value
+
+    assert not found, "\n".join(found)

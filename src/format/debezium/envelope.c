@@ -135,7 +135,7 @@ require_field(const CesConnectField *envelope, const char **name)
 static CesConnectField
 added_field(const CesConnectField *envelope, char *item, const char *prefix)
 {
-	char *rest;
+	char *rest = NULL;
 	const char *name = strtok_r(item, ": \t", &rest);
 	const char *new_name = strtok_r(NULL, ": \t", &rest);
 	CesConnectField field;
@@ -176,7 +176,7 @@ ces_flat_fields(const CesConnectField *columns, int count, const CesConnectField
 	CesConnectField *fields;
 	List *items = NIL;
 	ListCell *cell;
-	char *rest;
+	char *rest = NULL;
 
 	for (char *item = strtok_r(pstrdup(settings->added_fields), ",", &rest); item != NULL;
 		 item = strtok_r(NULL, ",", &rest))
