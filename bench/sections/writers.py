@@ -29,8 +29,8 @@ def _create(db: Database, stream: Stream, size: int) -> None:
         db.execute(f"""
             CREATE TABLE {table} (id int PRIMARY KEY, n int, doc text) WITH (fillfactor = 50);
             ALTER TABLE {table} ALTER doc SET STORAGE EXTERNAL;
-            INSERT INTO {table}
-            SELECT i, 0, nullif(repeat('x', {size}), '') FROM generate_series(0, {ROWS - 1}) AS i""")
+            INSERT INTO {table} SELECT i - 1, 0, nullif(repeat('x', {size}), '')
+            FROM generate_series(1, {ROWS}) AS i""")
     stream.add("by_key", replica_identity="key")
     stream.add("by_row")
 

@@ -18,7 +18,7 @@ def large(tag: object) -> str:
 
 
 def create_documents(db: Database, table: str = "t", rows: int = 0) -> None:
-    """Each row's "doc" is large(tag), so that any event shows whether its value is the right one."""
+    """Each row's "doc" is large(tag), so that any event shows whether its value is right."""
     db.execute(f"""
         CREATE OR REPLACE FUNCTION large(tag anyelement) RETURNS text LANGUAGE sql IMMUTABLE
         AS $$SELECT rpad('', {SIZE}, md5(tag::text))$$;
@@ -94,7 +94,7 @@ def wrong_values(events: Iterable[Event]) -> list[Row]:
 
 
 def copy_by_key(events: Iterable[Event]) -> list[Row]:
-    """One table's rows.  The consumer takes each event as it is, so only a repair mends an absence."""
+    """One table's rows.  Each event is taken as it is, so only a repair mends an absence."""
     rows: dict[object, Row] = {}
     for event in events:
         if event.operation == "DEL":
