@@ -94,6 +94,39 @@ BEGIN
     RETURN g;
 END $$;
 
+-- Checks a group's settings, and returns its row without storing it.  The parameters are the keys of a group in a
+-- document for ces.apply(), so they have the names and defaults of the public routine below.
+CREATE FUNCTION ces_internal.new_group(
+    stream_group_name text, destination_type text, destination_location text,
+    destination_credential text DEFAULT NULL, max_message_size_kb integer DEFAULT NULL,
+    partition_key_scheme text DEFAULT NULL, partition_key_column_name text DEFAULT NULL,
+    encoding text DEFAULT 'JSON',
+    max_column_size_kb integer DEFAULT NULL, first_segment_index integer DEFAULT 1,
+    ddl_events ces.flag DEFAULT 0, client_options text DEFAULT NULL, include_schemas ces.flag DEFAULT NULL,
+    format_options text DEFAULT NULL, topic_options text DEFAULT NULL)
+RETURNS ces.group_config LANGUAGE plpgsql AS $$
+DECLARE
+    g ces.group_config;
+BEGIN
+    g.group_id := gen_random_uuid();
+    g.name := ces_internal.clean_name(stream_group_name, 'stream_group_name');
+    PERFORM ces_internal.in_range(length(g.name), 'the length of stream_group_name', 1, 128, CES_ERROR_INVALID_ARGUMENT);
+    g.revision := 1;
+    g.paused := false;
+    g.suspended := false;
+    g.max_column_size_kb := ces_internal.checked_column_size(max_column_size_kb);
+    g := ces_internal.with_encoding(g, encoding, include_schemas::boolean);
+    g.first_segment_index := ces_internal.in_range(coalesce(first_segment_index, 1), 'first_segment_index', 0, 1, NULL);
+    g.ddl_events := ddl_events::boolean IS TRUE;
+    g := ces_internal.with_partitioning(g, partition_key_scheme, partition_key_column_name);
+    g := ces_internal.with_destination(g, destination_type, destination_location, destination_credential,
+                                       client_options);
+    g := ces_internal.with_format_options(g, format_options);
+    g := ces_internal.with_message_size(g, max_message_size_kb);
+    g := ces_internal.with_topic_options(g, topic_options);
+    RETURN g;
+END $$;
+
 CREATE FUNCTION ces_internal.sp_create_event_stream_group(
     stream_group_name text, destination_type text, destination_location text,
     destination_credential text DEFAULT NULL, max_message_size_kb integer DEFAULT NULL,
@@ -117,23 +150,10 @@ BEGIN
     END IF;
     PERFORM ces_internal.check_room_for_group();
 
-    g.group_id := gen_random_uuid();
-    g.name := ces_internal.clean_name(stream_group_name, 'stream_group_name');
-    PERFORM ces_internal.in_range(length(g.name), 'the length of stream_group_name', 1, 128, CES_ERROR_INVALID_ARGUMENT);
-    g.revision := 1;
-    g.paused := false;
-    g.suspended := false;
-    g.max_column_size_kb := ces_internal.checked_column_size(max_column_size_kb);
-    g := ces_internal.with_encoding(g, encoding, include_schemas::boolean);
-    g.first_segment_index := ces_internal.in_range(coalesce(first_segment_index, 1), 'first_segment_index', 0, 1, NULL);
-    g.ddl_events := ddl_events::boolean IS TRUE;
-    g := ces_internal.with_partitioning(g, partition_key_scheme, partition_key_column_name);
-    g := ces_internal.with_destination(g, destination_type, destination_location, destination_credential,
-                                       client_options);
-    g := ces_internal.with_format_options(g, format_options);
-    g := ces_internal.with_message_size(g, max_message_size_kb);
-    g := ces_internal.with_topic_options(g, topic_options);
-
+    g := ces_internal.new_group(stream_group_name, destination_type, destination_location, destination_credential,
+                                max_message_size_kb, partition_key_scheme, partition_key_column_name, encoding,
+                                max_column_size_kb, first_segment_index, ddl_events, client_options, include_schemas,
+                                format_options, topic_options);
     INSERT INTO ces.group_config SELECT g.*;
     PERFORM ces_internal.record_chooser(g, true);
     PERFORM ces_internal.groups_changed();

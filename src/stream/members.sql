@@ -29,6 +29,47 @@ BEGIN
     RETURN spelling;
 END $$;
 
+-- Checks a table's settings, and returns a row that has only those.  The parameters have the names and defaults of the
+-- public routine below.
+CREATE FUNCTION ces_internal.new_member(
+    g ces.group_config, member regclass, include_all_columns ces.flag DEFAULT 1,
+    include_old_values ces.flag DEFAULT NULL, include_old_lob_values ces.flag DEFAULT NULL,
+    max_column_size_kb integer DEFAULT NULL, ddl_events ces.flag DEFAULT NULL,
+    included_columns text DEFAULT NULL, excluded_columns text DEFAULT NULL, row_filter text DEFAULT NULL,
+    replica_identity text DEFAULT 'full', key_columns text DEFAULT NULL, column_masks text DEFAULT NULL)
+RETURNS ces.group_member LANGUAGE plpgsql AS $$
+DECLARE
+    m ces.group_member;
+BEGIN
+    m.relid := member;
+    m.group_id := g.group_id;
+    m.include_all_columns := include_all_columns::boolean IS NOT FALSE;
+    m.include_old_values := coalesce(include_old_values::boolean, ces_internal.chosen_identity(replica_identity) = 'full');
+    m.include_old_lob_values := coalesce(include_old_lob_values::boolean, m.include_old_values);
+    IF m.include_old_lob_values AND NOT m.include_old_values THEN
+        PERFORM ces_internal.fail('invalid_parameter_value', CES_ERROR_OLD_LOB_VALUES,
+                                  'include_old_lob_values needs include_old_values',
+                                  'Pass include_old_values => 1, or leave include_old_lob_values out.');
+    END IF;
+    m.max_column_size_kb := coalesce(ces_internal.checked_column_size(max_column_size_kb), g.max_column_size_kb);
+    IF EXISTS (SELECT FROM ces_internal.encodings() AS e
+               WHERE e.name = g.encoding
+                 AND (NOT e.has_partial_rows AND (NOT m.include_all_columns OR m.include_old_lob_values <> m.include_old_values)
+                      OR NOT e.can_cut AND m.max_column_size_kb IS NOT NULL)) THEN
+        PERFORM ces_internal.fail('invalid_parameter_value', NULL, format('the %s encoding sends only whole rows', g.encoding),
+                                  'Leave out include_all_columns, include_old_lob_values and max_column_size_kb; excluded_columns can drop a large column.');
+    END IF;
+    m.ddl_events := coalesce(ddl_events::boolean, g.ddl_events);
+
+    m.partition_column := ces_internal.partition_column_of(g, m.relid);
+    m := ces_internal.with_columns(m, included_columns, excluded_columns);
+    m := ces_internal.with_numbers(ces_internal.with_filter(m, row_filter));
+    m.replica_identity := ces_internal.chosen_identity(replica_identity);
+    m := ces_internal.with_key_columns(g, ces_internal.with_masks(m, column_masks), key_columns);
+    m := ces_internal.with_identity(m, replica_identity);
+    RETURN m;
+END $$;
+
 CREATE FUNCTION ces_internal.sp_add_object_to_event_stream_group(
     stream_group_name text, object_name text, include_all_columns ces.flag DEFAULT 1,
     include_old_values ces.flag DEFAULT NULL, include_old_lob_values ces.flag DEFAULT NULL,
@@ -56,34 +97,13 @@ BEGIN
         RETURN 0;
     END IF;
 
-    m.include_all_columns := include_all_columns::boolean IS NOT FALSE;
-    m.include_old_values := coalesce(include_old_values::boolean, ces_internal.chosen_identity(replica_identity) = 'full');
-    m.include_old_lob_values := coalesce(include_old_lob_values::boolean, m.include_old_values);
-    IF m.include_old_lob_values AND NOT m.include_old_values THEN
-        PERFORM ces_internal.fail('invalid_parameter_value', CES_ERROR_OLD_LOB_VALUES,
-                                  'include_old_lob_values needs include_old_values',
-                                  'Pass include_old_values => 1, or leave include_old_lob_values out.');
-    END IF;
-    m.max_column_size_kb := coalesce(ces_internal.checked_column_size(max_column_size_kb), g.max_column_size_kb);
-    IF EXISTS (SELECT FROM ces_internal.encodings() AS e
-               WHERE e.name = g.encoding
-                 AND (NOT e.has_partial_rows AND (NOT m.include_all_columns OR m.include_old_lob_values <> m.include_old_values)
-                      OR NOT e.can_cut AND m.max_column_size_kb IS NOT NULL)) THEN
-        PERFORM ces_internal.fail('invalid_parameter_value', NULL, format('the %s encoding sends only whole rows', g.encoding),
-                                  'Leave out include_all_columns, include_old_lob_values and max_column_size_kb; excluded_columns can drop a large column.');
-    END IF;
-    m.ddl_events := coalesce(ddl_events::boolean, g.ddl_events);
+    PERFORM ces_internal.claim_table(m.relid);
+    m := ces_internal.new_member(g, m.relid, include_all_columns, include_old_values, include_old_lob_values, max_column_size_kb,
+                                 ddl_events, included_columns, excluded_columns, row_filter, replica_identity, key_columns,
+                                 column_masks);
     m.mirrored := snapshot::boolean IS TRUE;
     m.ordinal := ces_internal.next_member_ordinal(g);
     m.table_id := gen_random_uuid();
-
-    PERFORM ces_internal.claim_table(m.relid);
-    m.partition_column := ces_internal.partition_column_of(g, m.relid);
-    m := ces_internal.with_columns(m, included_columns, excluded_columns);
-    m := ces_internal.with_numbers(ces_internal.with_filter(m, row_filter));
-    m.replica_identity := ces_internal.chosen_identity(replica_identity);
-    m := ces_internal.with_key_columns(g, ces_internal.with_masks(m, column_masks), key_columns);
-    m := ces_internal.with_identity(m, replica_identity);
     m := ces_internal.with_sharing(m, g);
     PERFORM ces_internal.check_selection_size(m);
     m.enable_lsn := ces_internal.full_lsn('stream', ces_internal.wal_end());
