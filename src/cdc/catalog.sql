@@ -5,10 +5,14 @@
 CREATE FUNCTION ces_internal.gating_role(role_id oid, first_name name) RETURNS name STABLE
 RETURN coalesce((SELECT rolname FROM pg_roles WHERE oid = role_id), first_name);
 
+-- A source that was dropped while ces was not loaded is still on record.
+CREATE FUNCTION ces_internal.is_dropped(source regclass) RETURNS boolean STABLE
+RETURN NOT EXISTS (SELECT FROM pg_class WHERE oid = source);
+
 CREATE VIEW cdc.change_tables AS
 SELECT change_table::oid AS object_id, 0 AS version, source::oid AS source_object_id, name AS capture_instance,
        ces_internal.whole_from(capture_instance) AS start_lsn, NULL::bytea AS end_lsn, supports_net_changes::integer,
-       CASE WHEN source IS NULL THEN 1 END AS has_drop_pending,
+       CASE WHEN ces_internal.is_dropped(source) THEN 1 END AS has_drop_pending,
        ces_internal.gating_role(role_id, role_name)::text AS role_name, index_name::text,
        filegroup_name::text, create_date, partition_switch::integer
 FROM ces.capture_instance;
@@ -97,7 +101,7 @@ RETURN (SELECT NOT c.relrowsecurity OR r.rolsuper OR r.rolbypassrls
 CREATE FUNCTION ces_internal.may_select_source(role oid, i ces.capture_instance) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF i.source IS NULL THEN
+    IF ces_internal.is_dropped(i.source) THEN
         RETURN has_table_privilege(role, i.change_table, 'SELECT')
                AND (ces_internal.owns_database(role) OR ces_internal.sees_every_row(role, i.change_table));
     END IF;

@@ -37,7 +37,7 @@ BEGIN
     RETURN QUERY
     SELECT * FROM ces.capture_instance AS i
     WHERE i.source = relid
-       OR i.source IS NULL
+       OR ces_internal.is_dropped(i.source)
           AND ces_internal.fold(i.source_schema) = ces_internal.fold(ces_internal.clean_name(schema_name, 'source_schema'))
           AND ces_internal.fold(i.source_table) = ces_internal.fold(ces_internal.clean_name(table_name, 'source_name'))
     ORDER BY i.create_date;

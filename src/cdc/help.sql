@@ -22,7 +22,7 @@ BEGIN
                                   'A dropped table of that name had one, which sys.sp_cdc_help_change_data_capture() lists.')
         FROM ces_internal.instances_of(schema_name, table_name) AS i HAVING count(i.source) = 0;
         RETURN QUERY SELECT * FROM ces_internal.instances_of(schema_name, table_name) AS i
-                     WHERE i.source IS NOT NULL AND ces_internal.may_read(i);
+                     WHERE NOT ces_internal.is_dropped(i.source) AND ces_internal.may_read(i);
     END IF;
 END $$;
 

@@ -38,7 +38,7 @@ DECLARE
     names name[];
 BEGIN
     FOR i IN SELECT * FROM ces.capture_instance WHERE change_table::oid = ANY (tables) AND label IS NOT NULL ORDER BY name LOOP
-        PERFORM ces_internal.lock_writers_out(i.source) WHERE i.source IS NOT NULL;
+        PERFORM ces_internal.lock_writers_out(i.source) WHERE NOT ces_internal.is_dropped(i.source);
         IF 'cdc' = ANY (ces_internal.guarded_features()) AND (ces_internal.drain_backlog(i, issuer)).hint IS NOT NULL THEN
             unasked := unasked || i.name;
         END IF;

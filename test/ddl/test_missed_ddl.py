@@ -76,6 +76,22 @@ def test_missed_ddl_is_a_gap(new_cluster, mock):
     assert gaps(db, "stream") == [*expected, "public.gone", "public.unlogged"]
 
 
+def test_the_changes_of_a_table_dropped_unseen_stay_readable(new_cluster):
+    cluster = new_cluster()
+    db = cluster.create_database()
+    db.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    capture = Capture.create(db, "t")
+    db.execute("INSERT INTO t VALUES (1)")
+    saved = capture.scan()
+    with without_ces(cluster):
+        db.execute("DROP TABLE t")
+
+    assert capture.changes(to=saved) == [(2, b"\x01", 1)]
+    assert db.column("SELECT has_drop_pending FROM cdc.change_tables") == [1]
+    db.call("sys.sp_cdc_disable_table", "public", "t", "all")
+    assert db.rows("TABLE cdc.change_tables") == []
+
+
 def test_what_the_guards_saw_is_no_gap(db, mock):
     db.execute(FAMILY.format("t"))
     db.execute("""

@@ -22,7 +22,7 @@ BEGIN
     PERFORM ces_internal.begin_run('cdc');
     PERFORM ces_internal.forget_unrestored_instances();
     PERFORM ces_internal.lend_lsn_aggregates();
-    PERFORM ces_internal.resume_instance(i) FROM ces.capture_instance AS i WHERE i.source IS NOT NULL ORDER BY i.name;
+    PERFORM ces_internal.resume_instance(i) FROM ces.capture_instance AS i WHERE NOT ces_internal.is_dropped(i.source) ORDER BY i.name;
 
     -- The gap lasts until now, since writers were let in until the locks above were had.
     INSERT INTO ces.gap (feature, reason, from_lsn, to_lsn)
