@@ -158,5 +158,17 @@ class Catalog:
     def children(self, table):
         return [child for child in self.tables.values() if child.parent == table.oid]
 
+    def _holds(self, oid, name):
+        if not (type_ := self.types.get(oid)):
+            return False
+        inner = [type_.inner_oid, *(attribute.type_oid for attribute in type_.attributes)]
+        return type_.name == name or any(self._holds(each, name) for each in inner)
+
+    def has_column_of(self, name):
+        """At any depth. A type that an unfinished transaction named may be any."""
+        is_known = any(type_.name == name for type_ in self.types.values())
+        columns = (column for table in self.tables.values() for column in table.columns)
+        return not is_known or any(self._holds(column.type_oid, name) for column in columns)
+
     def of_kind(self, kind):
         return [type_ for type_ in self.types.values() if type_.kind == kind]

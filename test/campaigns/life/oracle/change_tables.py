@@ -17,15 +17,16 @@ class Reader:
         self.rows = rows
         self.is_dropped = False
         self.position = None
+        self.columns = {column.stem for column in table.columns}
         self.take_instance(table, instance, options)
 
     def take_instance(self, table, instance, options):
         self.instance, self.options = instance, options
+        self.rows = [{c: row[c] for c in self.columns if c in row} for row in self.rows]
         listed = options.get("captured_column_list")
         stored = [column.stem for column in table.columns if column.generated != "v"]
         self.columns = {stem(name) for name in listed.split(",")} if listed else set(stored)
         self.key = [column.stem for column in table.key]
-        self.rows = [{c: row[c] for c in self.columns if c in row} for row in self.rows]
 
     def _comparison(self, world):
         table = world.catalog.tables.get(self.table)

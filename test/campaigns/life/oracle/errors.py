@@ -31,7 +31,10 @@ def _kind(error):
     return re.sub(r'"[^"]*"|\S*\d\S*', "_", error.diag.message_primary or str(error))[:80]
 
 
-def _is_ordinary(error):
+def _is_ordinary(world, error):
+    # PostgreSQL names the first column that it finds, which may be ours though the table has one.
+    if pinned := re.match(r'cannot alter type "(.*)" because column', str(error)):
+        return world.catalog.has_column_of(pinned[1])
     if error.sqlstate == "2BP01" and error.diag.message_detail:
         return not all(map(_OURS.search, error.diag.message_detail.splitlines()))
     # A default revocation reaches the constructors of a range type, which a superuser owns.
@@ -56,12 +59,12 @@ def judge_statement(world, error):
         or (_REFUSED_BY_DEFAULT.search(message) and not _allows_all(world, message))
     ):
         return
-    if not _is_ordinary(error):
+    if not _is_ordinary(world, error):
         raise Violation(f"the application got an error: {_kind(error)}", _describe(error))
 
 
 def judge_routine(world, error):
     """A routine may refuse its arguments, or the moment, in words of its own."""
     is_refusal = error.diag.message_hint and not (error.sqlstate or "XX").startswith(("XX", "40P"))
-    if not is_refusal and not _is_ordinary(error):
+    if not is_refusal and not _is_ordinary(world, error):
         raise Violation(f"a routine failed: {_kind(error)}", _describe(error))

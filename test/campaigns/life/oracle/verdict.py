@@ -34,17 +34,13 @@ def follow_advice(world):
 
 def _is_level(world):
     db = world.db
-    (streams_, captures), *_ = db.rows(
-        "SELECT is_event_stream_enabled, is_cdc_enabled FROM sys.databases"
-        " WHERE name = current_database()"
-    )
     states = db.column("SELECT state FROM ces.status UNION SELECT state FROM ces.capture_status")
     if "stopped" in states:
         follow_advice(world)
         return False
-    if streams_ and not db.call("ces.wait_for_delivery", "0.3 s"):
+    if world.groups and not db.call("ces.wait_for_delivery", "0.3 s"):
         return False
-    return not captures or scan(world)
+    return not world.readers or scan(world)
 
 
 def scan(world):
