@@ -17,6 +17,7 @@
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
+#include "utils/pg_lsn.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -127,8 +128,10 @@ request_snapshot(CesRepairBatch *batch)
 {
 	bool isnull;
 
-	ces_sql("SELECT ces_internal.repair_by_snapshot($1, $2)", 2, (Oid[]){UUIDOID, OIDOID},
-			(Datum[]){UUIDPGetDatum(&batch->group_id), ObjectIdGetDatum(batch->relid)});
+	ces_sql("SELECT ces_internal.repair_by_snapshot($1, $2, $3)", 3,
+			(Oid[]){UUIDOID, OIDOID, LSNOID},
+			(Datum[]){UUIDPGetDatum(&batch->group_id), ObjectIdGetDatum(batch->relid),
+					  LSNGetDatum(batch->first_event.lsn)});
 	batch->is_done =
 		DatumGetBool(SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull));
 	return batch->is_done;

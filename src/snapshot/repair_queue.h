@@ -23,6 +23,7 @@ typedef struct CesRepairBatch
 	pg_uuid_t group_id;
 	Oid relid; /* the table that the rows are sent as */
 	Oid leaf;
+	CesPosition first_event;
 	CesKeyLayout layout;
 	List *repairs;		 /* of CesRepair, each with another key */
 	bool needs_snapshot; /* keys will not do, and it has none */
@@ -38,7 +39,6 @@ typedef struct CesRepairBatch
 	bool is_done;
 
 	/* Private to repair_queue.c. */
-	CesPosition first_event;
 	MemoryContext memory;
 	HTAB *keys;
 	Size size;

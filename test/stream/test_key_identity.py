@@ -259,7 +259,8 @@ def test_a_snapshot_stands_in_when_the_key_has_changed(db, mock):
     db.execute("UPDATE t SET n = 1 WHERE id = 1")
     db.execute("ALTER TABLE t ALTER id TYPE bigint")
     resume(stream)
-    wait_until(lambda: db.value("SELECT state FROM ces.snapshot_progress") == "done")
+    assert db.call("ces.wait_for_delivery", "30 s")
+    assert db.value("SELECT state FROM ces.snapshot_progress") == "done"
     check_copy(stream)
     assert db.value("SELECT mirrored FROM ces.stream_tables") is False
 
