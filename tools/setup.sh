@@ -138,6 +138,7 @@ need() {
 		want to_unpack_alone prometheus command -v promtool
 		want to_unpack_alone prometheus-sql-exporter command -v prometheus-sql-exporter
 		need_module repack "$(pg_path sharedir)/extension/pg_repack.control"
+		need_module pglogical "$(pg_path sharedir)/extension/pglogical.control"
 		need_module partman "$(pg_path sharedir)/extension/pg_partman.control"
 		wants_extensions=yes
 		;;

@@ -288,3 +288,35 @@ def test_a_pglogical_subscriber_keeps_its_identity(db, group):
         group.add("t")
     group.add("t", replica_identity="key")
     assert identities(db, "t") == "d"
+
+
+@pytest.mark.long
+def test_a_table_that_pglogical_writes_is_streamed(db, new_cluster, mock):
+    if not db.value("SELECT true FROM pg_available_extensions WHERE name = 'pglogical'"):
+        pytest.skip("pglogical is not installed")
+    cluster = new_cluster({"shared_preload_libraries": "ces,pglogical"})
+    cluster.allow_plugins("pglogical_output")
+    source, target = cluster.create_database(extension=False), cluster.create_database()
+    address = f"host={cluster.directory} port={cluster.port} user=postgres dbname="
+    for database in source, target:
+        create_documents(database, rows=1)
+        database.execute("CREATE EXTENSION pglogical")
+        database.call("pglogical.create_node", database.name, address + database.name)
+    source.call("pglogical.replication_set_add_table", "default", "t")
+    target.call("pglogical.create_subscription", "s", address + source.name, synchronize_data=False)
+    status = "SELECT status FROM pglogical.show_subscription_status()"
+    wait_until(lambda: target.value(status) == "replicating", 60)
+
+    stream = Stream.create(target, mock)
+    with pytest.raises(Refusal, match="replica_identity => 'key'"):
+        stream.add("t")
+    stream.add("t", replica_identity="key")
+    source.execute("UPDATE t SET n = 1")
+    wait_until(lambda: target.value("SELECT n FROM t") == 1)
+    stream.wait_for_delivery()
+    source.execute("DELETE FROM t")
+    wait_until(lambda: target.rows("TABLE t") == [])
+    assert [event.change for event in stream.events()] == [
+        ("UPD", {}, {"id": "1", "n": "1", "tag": "1", "doc": large(1)}),
+        ("DEL", {"id": "1"}, {}),
+    ]
