@@ -66,6 +66,7 @@ def compare(
     targets: Mapping[str, float] | None = None,
     shape_targets: Mapping[str, Mapping[str, float]] | None = None,
     kafka: Kafka | None = None,
+    shapes: Sequence[Shape] | None = None,
     then: Callable[[Shape, Results], None] | None = None,
 ) -> None:
     """targets gives, by a drainer's name, how many times as fast ces is meant to be.
@@ -76,7 +77,7 @@ def compare(
     drainers = [drainer for drainer in drainers if rig.wants(drainer.name)]
     if not rig.wants(Ces.name):
         drainers = [drainer for drainer in drainers if not drainer.follows_ces]
-    for shape in rig.shapes if drainers else []:
+    for shape in (shapes or rig.shapes) if drainers else []:
         rig.report.table(f"{title}: {shape.name}")
         results = measure(rig, shape, drainers, rig.scale, rig.runs, kafka)
         _report(rig, results, (shape_targets or {}).get(shape.name, targets or {}))

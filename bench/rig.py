@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from harness import Cluster, Database, Kafka, MockBroker, wait_until
+from harness.apicurio import Apicurio
 from harness.debezium import Connect
 
 from .report import Report
@@ -60,7 +61,13 @@ class Rig:
     @cached_property
     def connect(self) -> Connect:
         """Cold, until warm_up() has run."""
-        return self.servers.enter_context(Connect(self.kafka, java_options=CONNECT_JAVA_OPTIONS))
+        return self.servers.enter_context(
+            Connect(self.kafka, java_options=CONNECT_JAVA_OPTIONS, with_avro=True)
+        )
+
+    @cached_property
+    def registry(self) -> Apicurio:
+        return self.servers.enter_context(Apicurio())
 
     @contextmanager
     def database(self) -> Iterator[Database]:

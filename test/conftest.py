@@ -7,6 +7,7 @@ import pytest
 
 from harness import Cluster, Kafka, MockBroker, Stream
 from harness.paths import built
+from harness.registry import Registry
 
 
 @pytest.fixture(autouse=True)
@@ -110,6 +111,13 @@ def topic(kafka):
 def mock():
     with MockBroker() as broker:
         yield broker
+
+
+@pytest.fixture
+def registry():
+    """A stand-in for a schema registry."""
+    with Registry() as server:
+        yield server
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 from harness import Broker, Kafka
 
 from ..comparison import Result, measure
+from ..drainers.avro import CesAvro
 from ..drainers.ces import Ces
 from ..drainers.filtered import Filtered
 from ..report import Ratio
@@ -24,6 +25,7 @@ def run(rig: Rig) -> None:
 def _compare(rig: Rig, shape: Shape, broker: Broker, broker_name: str) -> None:
     kafka = broker if isinstance(broker, Kafka) else None
     results = {name: Result(Ces(broker, encoding=name)) for name in ("JSON", *TARGETS, "Debezium")}
+    results["DebeziumAvro"] = Result(CesAvro(broker, rig.registry))
     if shape is bulk.SHAPE:
         results["JSON with a row filter"] = Result(Filtered(broker))
 
@@ -39,3 +41,7 @@ def _compare(rig: Rig, shape: Shape, broker: Broker, broker_name: str) -> None:
         ratio = Ratio(result.rate / results["JSON"].rate, at_least=TARGETS.get(name))
         note = f"{result.cpu:.2f} µs of CPU a change; {result.spread()}"
         rig.report.figure(name, result.rate, "k changes/s", None if name == "JSON" else ratio, note)
+
+    avro = results["DebeziumAvro"].rate
+    ratio = Ratio(avro / results["Debezium"].rate, at_least=1)
+    rig.report.figure("DebeziumAvro against Debezium", avro, "k changes/s", ratio)

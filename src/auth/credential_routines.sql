@@ -97,6 +97,7 @@ BEGIN
     PERFORM ces_internal.check_credential_parameters(c, given.secret IS NOT NULL OR keeps_secret);
     PERFORM ces_internal.check_credential_values(c, given.secret);
     PERFORM ces_internal.check_credential_suits(c, g) FROM ces.group_config AS g WHERE g.credential = c.name;
+    PERFORM ces_internal.check_credential_suits_registry(c, g) FROM ces.group_config AS g WHERE g.schema_registry_credential = c.name;
 
     c.secret_id := gen_random_uuid();
     DELETE FROM ces.credential_secret WHERE secret_id = former.secret_id;
@@ -154,7 +155,7 @@ CREATE FUNCTION ces_internal.drop_credential(credential_name text, if_exists ces
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     c ces.credential_config := ces_internal.find_credential(credential_name, 'credential_name', if_exists::boolean IS TRUE);
-    first_user text := (SELECT min(name) FROM ces.group_config WHERE credential = c.name);
+    first_user text := (SELECT min(name) FROM ces.group_config WHERE c.name IN (credential, schema_registry_credential));
 BEGIN
     IF c.name IS NULL THEN
         RAISE NOTICE 'credential "%" does not exist, skipping', credential_name;

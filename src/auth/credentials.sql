@@ -115,6 +115,7 @@ BEGIN
                 WHEN word = 'workloadidentity' THEN 'Workload Identity'
                 WHEN word = 'clientsecret' THEN 'Client Secret'
                 WHEN word = 'clientcertificate' THEN 'Client Certificate'
+                WHEN word = 'bearertoken' THEN 'Bearer Token'
                 WHEN word = 'masksecret' THEN 'Mask Secret'
                 WHEN word = 'anonymous' THEN 'Anonymous'
                 WHEN word = 'connectionstring' OR ces_internal.is_connection_string(secret) THEN 'Connection String'
@@ -133,6 +134,7 @@ BEGIN ATOMIC
                  ('Managed Identity', '{}', '{client_id}'),
                  ('Workload Identity', '{}', '{tenant_id, client_id}'),
                  ('Client Certificate', '{secret, certificate}', '{}'),
+                 ('Bearer Token', '{secret}', '{}'),
                  ('Mask Secret', '{secret}', '{}'),
                  ('Anonymous', '{}', '{}')) AS k (name, required, optional)
     WHERE k.name = kind;
@@ -182,6 +184,8 @@ BEGIN
     ELSIF c.kind = 'Client Certificate' AND (secret !~ '-----BEGIN [A-Z ]*PRIVATE KEY-----' OR secret ~ '[ ,]ENCRYPTED') THEN
         PERFORM ces_internal.refuse_credential('secret is not an unencrypted private key in PEM form',
                                                '"openssl pkey -in FILE" prints a key in that form.');
+    ELSIF c.kind = 'Bearer Token' AND secret !~ '^[!-~]+$' THEN
+        PERFORM ces_internal.refuse_credential('secret is not a bearer token', 'A token is printable ASCII, with no blanks or line breaks.');
     ELSIF c.tenant_id !~ '^[A-Za-z0-9][A-Za-z0-9.-]{0,254}$' THEN
         PERFORM ces_internal.refuse_credential('tenant_id is malformed', 'Give the directory''s GUID or its domain name.');
     ELSIF c.client_id !~* '^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|/subscriptions/[!-~]+)$' OR length(c.client_id) > 1000 THEN
@@ -212,7 +216,7 @@ BEGIN
     IF kind IS NULL THEN
         PERFORM ces_internal.fail('invalid_parameter_value', CES_ERROR_EMPTY_ARGUMENT, 'identity is NULL or empty',
             'Give a policy''s or a user''s name, or one of Managed Identity, Workload Identity, Client Secret, '
-            'Client Certificate and Anonymous. Only a connection string needs none.');
+            'Client Certificate, Bearer Token and Anonymous. Only a connection string needs none.');
     END IF;
 
     IF kind IS DISTINCT FROM c.kind THEN
@@ -229,7 +233,9 @@ BEGIN
     ELSIF kind <> 'Mask Secret' AND (kind <> 'Password' OR ces_internal.is_policy_key(ces_internal.unwrap(secret))) THEN
         secret := nullif(ces_internal.unwrap(secret), '');
     END IF;
-    IF kind = 'Password' THEN
+    IF kind = 'Bearer Token' THEN
+        secret := regexp_replace(secret, '^Bearer\s+', '', 'i');
+    ELSIF kind = 'Password' THEN
         c.user_name := coalesce(identity, c.user_name);
     END IF;
 END $$;

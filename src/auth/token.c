@@ -10,12 +10,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "common/jsonapi.h"
-#include "compat.h"
-#include "mb/pg_wchar.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "auth/reply.h"
 #include "auth/token.h"
 
 #define ARC_AGENT "/opt/azcmagent/bin/himds"
@@ -176,30 +174,10 @@ ces_token_request(const CesTokenSource *source)
 	return request;
 }
 
-/*
- * The first string or number called "name" in the reply, or NULL.  Escapes are left as they are:
- * a token has none, and the server's parser raises errors for some.
- */
 static char *
 reply_field(CesTokenRequest *request, const char *name)
 {
-	JsonLexContext *lexer = ces_json_lexer(request->reply, request->reply_length);
-	char *quoted_name = psprintf("\"%s\"", name);
-	int quotes;
-
-	while (json_lex(lexer) == JSON_SUCCESS && lexer->token_type != JSON_TOKEN_END)
-	{
-		if (strncmp(lexer->token_start, quoted_name, strlen(quoted_name)) != 0)
-			continue;
-		if (json_lex(lexer) != JSON_SUCCESS || lexer->token_type != JSON_TOKEN_COLON ||
-			json_lex(lexer) != JSON_SUCCESS ||
-			(lexer->token_type != JSON_TOKEN_STRING && lexer->token_type != JSON_TOKEN_NUMBER))
-			break;
-		quotes = lexer->token_type == JSON_TOKEN_STRING;
-		return pnstrdup(lexer->token_start + quotes,
-						lexer->token_terminator - lexer->token_start - 2 * quotes);
-	}
-	return NULL;
+	return ces_reply_field(request->reply, request->reply_length, name);
 }
 
 /* A managed identity's token is cached, so its "expires_in" may be older than the reply. */

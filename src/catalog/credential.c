@@ -19,6 +19,7 @@ static const char *const kind_names[] = {
 	[CES_CREDENTIAL_MANAGED_IDENTITY] = "Managed Identity",
 	[CES_CREDENTIAL_WORKLOAD_IDENTITY] = "Workload Identity",
 	[CES_CREDENTIAL_CLIENT_CERTIFICATE] = "Client Certificate",
+	[CES_CREDENTIAL_BEARER_TOKEN] = "Bearer Token",
 	[CES_CREDENTIAL_ANONYMOUS] = "Anonymous",
 };
 

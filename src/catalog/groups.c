@@ -28,6 +28,8 @@ read_group(CesConfigScan *scan)
 	group->brokers = ces_config_text(scan, "brokers");
 	group->topic = ces_config_text(scan, "topic");
 	group->credential = ces_config_text(scan, "credential");
+	group->schema_registry = ces_config_text(scan, "schema_registry");
+	group->schema_registry_credential = ces_config_text(scan, "schema_registry_credential");
 	group->client_options = ces_config_texts(scan, "client_options");
 	group->topic_options = ces_config_texts(scan, "topic_options");
 	group->max_message_bytes = DatumGetInt32(ces_config_value(scan, "max_message_size_kb")) * 1024;

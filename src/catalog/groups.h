@@ -36,6 +36,8 @@ typedef struct CesGroupConfig
 	char *brokers;
 	char *topic;
 	char *credential;
+	char *schema_registry; /* NULL unless the encoding needs one */
+	char *schema_registry_credential;
 	List *client_options; /* C strings: a name, its value, the next name... */
 	List *topic_options;  /* likewise; NIL unless we create missing topics */
 	int max_message_bytes;

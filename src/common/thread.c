@@ -13,10 +13,15 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "compat.h"
+#include "miscadmin.h"
 #include "storage/fd.h"
 #include "storage/ipc.h"
+#include "utils/timestamp.h"
 
 #include "common/thread.h"
+
+#define MAX_SLEEP_MS 100
 
 enum
 {
@@ -75,6 +80,21 @@ ces_wakeup_clear(void)
 	eventfd_t unused;
 
 	eventfd_read(wakeup_fd, &unused);
+}
+
+/* For a session: sleeps until a thread may have news.  Returns false once the time is up. */
+bool
+ces_threads_wait(TimestampTz deadline)
+{
+	long remaining_ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
+
+	WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+					  ces_wakeup_fd(), Min(remaining_ms, MAX_SLEEP_MS),
+					  ces_wait_event("CesDestination"));
+	ResetLatch(MyLatch);
+	ces_wakeup_clear();
+	CHECK_FOR_INTERRUPTS();
+	return remaining_ms > 0;
 }
 
 /* Zeroed memory that a thread may free(). */

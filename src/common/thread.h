@@ -7,6 +7,7 @@
 
 #include <pthread.h>
 
+#include "datatype/timestamp.h"
 #include "port/atomics.h"
 
 typedef struct CesThread CesThread;
@@ -31,5 +32,6 @@ extern void *ces_thread_alloc(Size size);
 extern void ces_threads_prepare(void);
 extern int ces_wakeup_fd(void); /* an eventfd */
 extern void ces_wakeup_clear(void);
+extern bool ces_threads_wait(TimestampTz deadline);
 
 #endif

@@ -401,7 +401,7 @@ compare_for_debezium(Oid relid, const Var *column, const CesIntent *intent)
 		CesDebeziumSettings settings;
 		CesIntentKind found;
 
-		if (group == NULL || ces_format_by_name(group->encoding)->options != ces_debezium_options)
+		if (group == NULL || ces_format_by_name(group->encoding)->encode_key == NULL)
 			continue;
 		settings = ces_debezium_settings(group);
 		found =

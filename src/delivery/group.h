@@ -43,6 +43,7 @@ typedef struct CesGroup
 	struct CesSharedSender *sender; /* pool.c: NULL until the group needs one */
 	dlist_node sender_link;			/* pool.c */
 	dlist_head topics;				/* topic.c */
+	struct CesParking *parking;		/* parking.c: NULL unless it has a schema registry */
 	CesCodecChoice codec;			/* compression.c */
 	List *set_aside;				/* aside.c: what a person has said to go on without */
 	List *obstacles;				/* obstacle.c: of CesIncident */

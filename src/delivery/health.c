@@ -184,6 +184,17 @@ ces_health_fail(CesGroup *group, const CesFault *fault, const char *topic, const
 	back_off(group, is_refusal ? MAX_REPLAY_BACKOFF_MS : MAX_PROBE_BACKOFF_MS);
 }
 
+/* The same for a record that has not been given to the sender, which is thus not suspected. */
+void
+ces_health_fail_at(CesGroup *group, const CesFault *fault, const char *topic,
+				   const CesTicket *ticket)
+{
+	bool is_refused = fault->class == CES_FAULT_RECORD;
+
+	record_failure(group, is_refused ? CES_STOPPED : CES_RETRYING, fault, topic, ticket);
+	back_off(group, is_refused ? MAX_REPLAY_BACKOFF_MS : MAX_PROBE_BACKOFF_MS);
+}
+
 /* A chunk of the group's snapshot has arrived, or the snapshot is no longer wanted. */
 void
 ces_health_note_snapshot_unstuck(CesGroup *group)

@@ -11,6 +11,8 @@ extern void ces_health_warn(CesGroup *group, const CesFault *fault);
 extern void ces_health_report(CesGroup *group, const CesFault *fault);
 extern void ces_health_fail(CesGroup *group, const CesFault *fault, const char *topic,
 							const CesTicket *ticket);
+extern void ces_health_fail_at(CesGroup *group, const CesFault *fault, const char *topic,
+							   const CesTicket *ticket);
 extern void ces_health_note_snapshot_unstuck(CesGroup *group);
 extern void ces_health_check_recovery(CesGroup *group);
 extern void ces_health_reset(CesGroup *group);

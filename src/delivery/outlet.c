@@ -11,6 +11,7 @@
 #include "delivery/budget.h"
 #include "delivery/obstacle.h"
 #include "delivery/outlet.h"
+#include "delivery/parking.h"
 #include "delivery/pool.h"
 #include "delivery/roster.h"
 #include "delivery/round.h"
@@ -158,6 +159,8 @@ deliver(CesDelivery *delivery, CesGroup *group, const CesRecord *record)
 
 	if (!choose_codec(delivery, group, record) || !ces_budget_admit(delivery, group))
 		return false;
+	if (unlikely(group->set_aside != NIL) && group->parking != NULL)
+		ces_parking_label(group, record);
 	if (unlikely(group->set_aside != NIL) && ces_aside_take(group, record))
 		return true;
 	if (unlikely(record->to_all_partitions))

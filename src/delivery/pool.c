@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "delivery/health.h"
+#include "delivery/parking.h"
 #include "delivery/pool.h"
 
 /* A sender takes about three file descriptors for each broker.  The server needs some too. */
@@ -225,7 +226,10 @@ ces_pool_send(CesGroup *group, const CesRecord *record, int partition)
 	Assert(group->sender->tuning.skips_compression == ces_group_skips_compression(group));
 	ticket = ces_group_issue_ticket(group, record);
 	ticket->receipt.writer = ces_pool_writer(record->target);
-	group->sender->driver->send(&ticket->receipt, record, partition);
+	if (group->parking != NULL)
+		ces_parking_send(group, ticket, record, partition);
+	else
+		group->sender->driver->send(&ticket->receipt, record, partition);
 	return true;
 }
 

@@ -11,6 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "delivery/health.h"
+#include "delivery/parking.h"
 #include "delivery/pool.h"
 #include "delivery/watch.h"
 
@@ -56,7 +57,8 @@ check_for_stall(CesGroup *group, TimestampTz now)
 	/* A group that is closed already has an error that says more. */
 	if (!ces_group_note_stall(group, now, STALL_MS) || ces_group_access(group) != CES_ACCESS_OPEN)
 		return;
-	ces_fault_no_acknowledgement(&fault, "none for " CppAsString2(STALL_MS) " ms");
+	if (!ces_parking_explain_stall(group, &fault))
+		ces_fault_no_acknowledgement(&fault, "none for " CppAsString2(STALL_MS) " ms");
 	ces_health_report(group, &fault);
 }
 
@@ -64,6 +66,8 @@ check_for_stall(CesGroup *group, TimestampTz now)
 void
 ces_watch_group(CesGroup *group, TimestampTz now)
 {
+	if (group->parking != NULL)
+		ces_parking_serve(group, now);
 	if (group->sender && !ces_group_has_records(group) &&
 		(group->config->paused || !ces_pool_suits(group->sender, group)))
 		ces_pool_leave(group);
@@ -72,7 +76,8 @@ ces_watch_group(CesGroup *group, TimestampTz now)
 
 	if (ces_group_begin_probing(group, now))
 		request_probe(group);
-	if (ces_group_access(group) == CES_ACCESS_PROBING && !awaits_probe(group))
+	if (ces_group_access(group) == CES_ACCESS_PROBING && !awaits_probe(group) &&
+		!ces_parking_bars_reopening(group))
 		ces_group_reopen(group);
 
 	/* An open group gets a sender ahead of its events only if one is to spare. */

@@ -66,6 +66,7 @@ return_message(Encoder *encoder, CesMessage *message)
 		message->type.length = message->key.length = message->data.length = 0;
 		message->to_all_partitions = message->has_tombstone = message->omits_value = false;
 		message->mark_final = NULL;
+		message->schemas[CES_KEY_PART] = message->schemas[CES_VALUE_PART] = NULL;
 		message->has_partition_key = false;
 		message->partition_key.length = 0;
 		encoder->spares[encoder->spare_count++] = message;
@@ -396,7 +397,7 @@ on_control(CesSink *sink, const CesControl *control)
 		return;
 	if ((message = next_message(encoder, channel)) != NULL)
 	{
-		message->format = ces_format_by_name(group->encoding);
+		message->format = ces_outlet_format(outlet, group);
 		message->target = control_target(outlet, channel, control, &table);
 		message->relid = table.relid;
 		message->first_segment_index = group->first_segment_index;

@@ -36,7 +36,8 @@ typedef struct CesRecord
 	CesText partition_key;	  /* chooses the partition in the key's place; data is NULL if not */
 	CesText value;			  /* data is NULL in a tombstone */
 	const char *content_type; /* NULL for no header */
-	bool to_all_partitions;	  /* every partition of the topic gets a copy */
+	const CesRecordSchema *schemas[CES_PART_COUNT]; /* the outlet writes their ids in the bytes */
+	bool to_all_partitions;							/* every partition of the topic gets a copy */
 
 	/* The event that it is a segment of. */
 	const CesTransaction *transaction;
@@ -58,6 +59,8 @@ typedef struct CesOutlet CesOutlet;
 
 struct CesOutlet
 {
+	bool lacks_registry;
+
 	/* Returns the group's channel, or NULL if its events are not wanted here. */
 	CesChannel *(*channel)(CesOutlet *outlet, const CesGroupConfig *group);
 
@@ -92,6 +95,14 @@ struct CesOutlet
 
 	void (*send)(CesOutlet *outlet, CesChannel *channel, const CesRecord *record);
 };
+
+static inline const CesFormat *
+ces_outlet_format(const CesOutlet *outlet, const CesGroupConfig *group)
+{
+	const CesFormat *format = ces_format_by_name(group->encoding);
+
+	return outlet->lacks_registry && format->without_registry ? format->without_registry : format;
+}
 
 /* Allows for Kafka's framing of a record and of its batch, and for our header. */
 static inline Size

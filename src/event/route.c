@@ -56,7 +56,7 @@ ces_route_complete(CesRoute *route, CesOutlet *outlet, Relation leaf)
 
 	ces_relations_resume_plan();
 	table = ces_table_describe(member->relid, leaf);
-	route->format = ces_format_by_name(group->encoding);
+	route->format = ces_outlet_format(outlet, group);
 	ces_project_table(table, route->members, leaf, route->format);
 	route->masker = ces_masker_create(table, route->members, leaf);
 

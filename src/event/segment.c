@@ -67,6 +67,8 @@ ces_send_message(CesOutlet *outlet, CesChannel *channel, CesMessage *message, Ce
 	const CesFormat *format = message->format;
 	CesRecord record = {.target = message->target,
 						.content_type = format->content_type,
+						.schemas = {message->schemas[CES_KEY_PART],
+									message->schemas[CES_VALUE_PART]},
 						.to_all_partitions = message->to_all_partitions,
 						.transaction = &channel->id_base.stamp->transaction,
 						.sequence = message->sequence,

@@ -6,6 +6,7 @@
 #define CES_FORMAT_EVENT_H
 
 #include "catalog/groups.h"
+#include "format/schema.h"
 #include "format/stamp.h"
 #include "format/value/value.h"
 
@@ -119,6 +120,7 @@ struct CesMessage
 	/* The format sets these. */
 	CesBuffer type; /* for the envelope; empty for CES_ROW_EVENT */
 	CesBuffer data;
+	const CesRecordSchema *schemas[CES_PART_COUNT]; /* NULL for a part that names none */
 	bool omits_value; /* the tombstone, if there is one, is the only record */
 
 	/* Corrects the data once the commit shows that this event is the final one.  May be NULL. */

@@ -6,12 +6,14 @@
 
 #include "format/avro/avro.h"
 #include "format/debezium/debezium.h"
+#include "format/debezium/debezium_avro.h"
 #include "format/format.h"
 #include "format/json/json.h"
 #include "format/protobuf/protobuf.h"
 
 const CesFormat *const ces_formats[] = {
-	&ces_json_format, &ces_debezium_format, &ces_avro_format, &ces_protobuf_format, NULL,
+	&ces_json_format, &ces_debezium_format, &ces_debezium_avro_format,
+	&ces_avro_format, &ces_protobuf_format, NULL,
 };
 
 const CesFormat *

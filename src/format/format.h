@@ -41,6 +41,10 @@ typedef struct CesFormatExtras
 	/* A table's truncation is an event for encode_row(), and no DDL event. */
 	bool has_truncations;
 	int heartbeat_ms;
+
+	/* These are for a format whose records name their schemas. */
+	CesSubjectStrategy subjects[CES_PART_COUNT];
+	bool registers_schemas; /* or else the registry must have them already */
 } CesFormatExtras;
 
 struct CesFormat
@@ -61,6 +65,9 @@ struct CesFormat
 
 	/* Where encode_key() applies, a delete is followed by a record with its key and no value. */
 	bool has_tombstones;
+
+	/* If its records name their schemas, the format for an outlet that has no registry. */
+	const CesFormat *without_registry;
 
 	/* What it takes in format_options; NULL for nothing. */
 	const CesFormatOption *options;

@@ -132,12 +132,19 @@ read_value(const char **input, const CesFormatOption *option)
 	return value;
 }
 
+/* Returns NULL after the last one. */
+static const CesFormatOption *
+next_option(const CesFormatOption *option)
+{
+	return option[1].name != NULL ? &option[1] : option[1].more;
+}
+
 static const CesFormatOption *
 require_option(const CesFormatOption *declared, const char *encoding, const char *name)
 {
 	List *names = NIL;
 
-	for (const CesFormatOption *option = declared; option && option->name; option++)
+	for (const CesFormatOption *option = declared; option != NULL; option = next_option(option))
 	{
 		if (pg_strcasecmp(name, option->name) == 0)
 			return option;
@@ -188,6 +195,8 @@ clean_value(const CesFormatOption *option, const char *value)
 	switch (option->kind)
 	{
 		case CES_OPTION_CHOICE:
+			if (option->package && strncmp(value, option->package, strlen(option->package)) == 0)
+				value += strlen(option->package);
 			return require_choice(option, option->choices, value);
 		case CES_OPTION_BOOLEAN:
 			return parse_bool(value, &flag) ? booleans[flag]
@@ -262,7 +271,7 @@ ces_format_options_parse(const CesFormatOption *declared, const char *encoding, 
 			given = read_option(given, declared, encoding, &input);
 	}
 
-	for (const CesFormatOption *option = declared; option && option->name; option++)
+	for (const CesFormatOption *option = declared; option != NULL; option = next_option(option))
 	{
 		const char *value = find_value(given, option);
 

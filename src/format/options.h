@@ -22,6 +22,10 @@ typedef struct CesFormatOption
 	CesFormatOptionKind kind;
 	const char *const *choices; /* ends in NULL */
 	const char *fallback;		/* the default of the other kinds; may be NULL */
+	const char *package; /* a choice may have this in front, like a Java class; may be NULL */
+
+	/* In the entry that ends a table, another that the format takes as well; may be NULL. */
+	const struct CesFormatOption *more;
 } CesFormatOption;
 
 /* "chosen" is a list of C strings: a name, its value, the next name... */

@@ -13,7 +13,10 @@
 
 #include "catalog/arguments.h"
 #include "dest/destination.h"
+#include "registry/check.h"
 #include "shmem/groups.h"
+
+#define MIN_REGISTRY_MS 2000
 
 PG_FUNCTION_INFO_V1(ces_sql_try_destination);
 PG_FUNCTION_INFO_V1(ces_sql_compacted_topics);
@@ -48,7 +51,9 @@ ces_sql_try_destination(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	CesGroupConfig *group = ces_group_load(PG_GETARG_UUID_P(0));
+	TimestampTz deadline = PG_GETARG_TIMESTAMPTZ(2);
 	const CesConnection *connection;
+	List *steps;
 	ListCell *cell;
 
 	ces_require_preload();
@@ -58,9 +63,17 @@ ces_sql_try_destination(PG_FUNCTION_ARGS)
 
 	connection = ces_connection_resolve(group);
 	InitMaterializedSRF(fcinfo, 0);
-	foreach(cell,
-			connection->driver->check(group, connection, list_of_texts(PG_GETARG_ARRAYTYPE_P(1)),
-									  PG_GETARG_TIMESTAMPTZ(2)))
+	steps = connection->driver->check(group, connection, list_of_texts(PG_GETARG_ARRAYTYPE_P(1)),
+									  deadline);
+
+	/* A broker that is silent uses up the time, which must not be blamed on the registry. */
+	if (group->schema_registry != NULL)
+		steps =
+			lappend(steps,
+					ces_registry_check(group, Max(deadline,
+												  TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+																			  MIN_REGISTRY_MS))));
+	foreach(cell, steps)
 	{
 		const CesCheckStep *step = lfirst(cell);
 		Datum values[] = {valid_text(step->name), valid_text(step->result),

@@ -7,7 +7,7 @@ RETURN '[0:4]={None, StreamGroup, Table, Column, PrimaryKey}'::text[];
 CREATE FUNCTION ces_internal.encodings(OUT name text, OUT can_segment boolean, OUT number integer,
                                        OUT has_partial_rows boolean, OUT can_cut boolean, OUT has_schemas boolean)
 RETURNS SETOF record
-LANGUAGE c IMMUTABLE ROWS 4 AS 'MODULE_PATHNAME', 'ces_sql_encodings';
+LANGUAGE c IMMUTABLE ROWS 5 AS 'MODULE_PATHNAME', 'ces_sql_encodings';
 
 CREATE FUNCTION ces_internal.has_debezium_keys(g ces.group_config) RETURNS boolean IMMUTABLE
 RETURN (g).encoding LIKE 'Debezium%';

@@ -124,9 +124,10 @@ DECLARE
     is_event_hubs boolean := ces_internal.is_event_hubs(g.destination_type);
     needs_kafka boolean := c.kind IN ('Client Certificate', 'Anonymous') OR c.mechanism LIKE 'SCRAM%';
 BEGIN
-    IF c.kind = 'Mask Secret' THEN
+    IF c.kind IN ('Mask Secret', 'Bearer Token') THEN
         PERFORM ces_internal.refuse_credential(format('stream group "%s" cannot log in with credential "%s"', g.name, c.name),
-                                               'A Mask Secret is for column_masks.');
+                                               CASE c.kind WHEN 'Mask Secret' THEN 'A Mask Secret is for column_masks.'
+                                                           ELSE 'A Bearer Token is for a schema registry.' END);
     ELSIF (CASE WHEN needs_kafka THEN is_event_hubs ELSE c.kind <> 'Password' AND NOT is_event_hubs END) THEN
         PERFORM ces_internal.fail('invalid_parameter_value', CES_ERROR_UNSUPPORTED_IDENTITY,
                                   format('stream group "%s" cannot log in by %s', g.name, coalesce(c.mechanism, c.kind)),

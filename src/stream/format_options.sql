@@ -18,7 +18,7 @@ RETURN (SELECT (g).format_options[i + 1] FROM generate_series(1, cardinality((g)
 
 -- Whether the group sends Debezium's record of a truncation, which has no key.
 CREATE FUNCTION ces_internal.sends_truncations(g ces.group_config) RETURNS boolean STABLE
-RETURN (SELECT has_schemas FROM ces_internal.encodings() WHERE name = (g).encoding)
+RETURN ces_internal.has_debezium_keys(g)
        AND coalesce(ces_internal.format_option(g, 'skipped.operations'), ces_internal.format_option(g, 'flatten')) IS NULL
        AND EXISTS (SELECT FROM ces.group_member AS m WHERE m.group_id = (g).group_id AND m.ddl_events);
 

@@ -103,6 +103,7 @@ CREATE FUNCTION ces_internal.new_group(
     encoding text DEFAULT 'JSON',
     max_column_size_kb integer DEFAULT NULL, first_segment_index integer DEFAULT 1,
     ddl_events ces.flag DEFAULT 0, client_options text DEFAULT NULL, include_schemas ces.flag DEFAULT NULL,
+    schema_registry text DEFAULT NULL, schema_registry_credential text DEFAULT NULL,
     format_options text DEFAULT NULL, topic_options text DEFAULT NULL)
 RETURNS ces.group_config LANGUAGE plpgsql AS $$
 DECLARE
@@ -123,6 +124,7 @@ BEGIN
                                        client_options);
     g := ces_internal.with_format_options(g, format_options);
     g := ces_internal.with_message_size(g, max_message_size_kb);
+    g := ces_internal.with_schema_registry(g, schema_registry, schema_registry_credential);
     g := ces_internal.with_topic_options(g, topic_options);
     RETURN g;
 END $$;
@@ -134,7 +136,8 @@ CREATE FUNCTION ces_internal.sp_create_event_stream_group(
     encoding text DEFAULT 'JSON',
     max_column_size_kb integer DEFAULT NULL, first_segment_index integer DEFAULT 1,
     ddl_events ces.flag DEFAULT 0, client_options text DEFAULT NULL, include_schemas ces.flag DEFAULT NULL,
-    if_not_exists ces.flag DEFAULT 0, format_options text DEFAULT NULL, topic_options text DEFAULT NULL)
+    if_not_exists ces.flag DEFAULT 0, schema_registry text DEFAULT NULL, schema_registry_credential text DEFAULT NULL,
+    format_options text DEFAULT NULL, topic_options text DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     g ces.group_config := ces_internal.find_group(stream_group_name, missing_ok => true);
@@ -153,7 +156,7 @@ BEGIN
     g := ces_internal.new_group(stream_group_name, destination_type, destination_location, destination_credential,
                                 max_message_size_kb, partition_key_scheme, partition_key_column_name, encoding,
                                 max_column_size_kb, first_segment_index, ddl_events, client_options, include_schemas,
-                                format_options, topic_options);
+                                schema_registry, schema_registry_credential, format_options, topic_options);
     INSERT INTO ces.group_config SELECT g.*;
     PERFORM ces_internal.record_chooser(g, true);
     PERFORM ces_internal.groups_changed();
@@ -166,7 +169,8 @@ CALL ces_internal.publish('sys.sp_create_event_stream_group', 'to_configure',
 CREATE FUNCTION ces_internal.alter_stream_group(
     stream_group_name text, destination_type text DEFAULT NULL, destination_location text DEFAULT NULL,
     destination_credential text DEFAULT NULL, max_message_size_kb integer DEFAULT NULL,
-    client_options text DEFAULT NULL, topic_options text DEFAULT NULL)
+    client_options text DEFAULT NULL, schema_registry text DEFAULT NULL, schema_registry_credential text DEFAULT NULL,
+    topic_options text DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     g ces.group_config := ces_internal.find_group(stream_group_name);
@@ -177,12 +181,14 @@ BEGIN
     g := ces_internal.with_destination(g, destination_type, destination_location, destination_credential,
                                        client_options);
     g := ces_internal.with_message_size(g, max_message_size_kb);
+    g := ces_internal.with_schema_registry(g, schema_registry, schema_registry_credential);
     g := ces_internal.with_topic_options(g, topic_options);
 
     UPDATE ces.group_config AS c
     SET revision = c.revision + 1, destination_type = g.destination_type,
         destination_location = g.destination_location, brokers = g.brokers, topic = g.topic,
         credential = g.credential, client_options = g.client_options, max_message_size_kb = g.max_message_size_kb,
+        schema_registry = g.schema_registry, schema_registry_credential = g.schema_registry_credential,
         topic_options = g.topic_options
     WHERE c.group_id = g.group_id;
     PERFORM ces_internal.record_chooser(g, destination_location IS NOT NULL)

@@ -7,6 +7,7 @@ SELECT g.name AS stream_group_name, g.group_id AS stream_group_id, g.destination
        g.partition_column AS partition_key_column_name, g.encoding, g.max_column_size_kb, g.first_segment_index,
        g.ddl_events, coalesce(g.schemas, false) AS include_schemas, g.paused,
        (SELECT count(*) FROM ces.group_member AS m WHERE m.group_id = g.group_id) AS table_count,
+       g.schema_registry, g.schema_registry_credential,
        ces_internal.format_options_text(g.format_options) AS format_options,
        ces_internal.topic_options_text(g.topic_options) AS topic_options
 FROM ces.group_config AS g;

@@ -25,7 +25,9 @@ CREATE TABLE ces.group_config (
     schemas boolean,
     format_options text[],
     topic_options text[],
-    chosen_by oid
+    chosen_by oid,
+    schema_registry text,
+    schema_registry_credential text
 ) WITH (user_catalog_table = true, toast_tuple_target = 8160);
 ALTER TABLE ces.group_config REPLICA IDENTITY FULL;
 CREATE INDEX group_config_folded_name ON ces.group_config (lower(name));

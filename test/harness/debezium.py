@@ -61,9 +61,11 @@ class Connect(Server):
         properties: Properties | None = None,
         *,
         java_options: Sequence[str] = QUICK_START,
+        with_avro: bool = False,
     ) -> None:
         super().__init__("connect")
         self._port = free_port()
+        self._classpath = ":".join(map(classpath, ["debezium", *["avro"] * with_avro]))
         self._java = ["java", *java_options, "-XX:-UsePerfData", "-Duser.timezone=UTC"]
         self._properties = {
             "bootstrap.servers": kafka.address,
@@ -82,7 +84,7 @@ class Connect(Server):
         main = "org.apache.kafka.connect.cli.ConnectStandalone"
         position = self.log_position()
         self._launch(
-            [*self._java, "-cp", classpath("debezium"), main, config],
+            [*self._java, "-cp", self._classpath, main, config],
             lambda: "Kafka Connect started" in self.log(position),
         )
 

@@ -17,7 +17,10 @@ pytest_plugins = ["harness.secured_fixtures"]
 PAGES = sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")])
 
 FENCE = re.compile(r"^( *)```([^\n]*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
-ADDRESS = re.compile(r"[\w.-]+\.servicebus\.windows\.net(:\d+)?|[\w.-]+:909\d(,[\w.-]+:909\d)*")
+ADDRESS = re.compile(
+    r"registry\.example\.com|"
+    r"[\w.-]+\.servicebus\.windows\.net(:\d+)?|[\w.-]+:909\d(,[\w.-]+:909\d)*"
+)
 
 ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, paid boolean);"
 STREAMING = "SELECT sys.sp_enable_event_stream();"
@@ -39,6 +42,7 @@ def groups(*names):
 
 # What a page's examples take for granted.
 GIVEN = {
+    "avro.md": ORDERS + STREAMING,
     "destinations.md-1": ORDERS,
     "destinations.md-3": STREAMING,
     "destinations.md-4": STREAMING,

@@ -18,7 +18,6 @@
 #include "dest/kafka/diagnosis.h"
 #include "dest/kafka/probe.h"
 
-#define MAX_SLEEP_MS 100
 #define BROKERS_SIZE 2048
 
 /* What comes before the topics, in order. */
@@ -102,18 +101,11 @@ free_lookup(CesThread *thread)
 static bool
 wait_for_news(Check *check)
 {
-	long remaining_ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), check->deadline);
-
-	WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-					  ces_wakeup_fd(), Min(remaining_ms, MAX_SLEEP_MS),
-					  ces_wait_event("CesDestination"));
-	ResetLatch(MyLatch);
-	ces_wakeup_clear();
-	CHECK_FOR_INTERRUPTS();
+	bool has_time = ces_threads_wait(check->deadline);
 
 	/* Nothing was sent, so there is no report, but this serves everything else. */
 	ces_client_next_report(&check->client);
-	return remaining_ms > 0;
+	return has_time;
 }
 
 static bool

@@ -206,6 +206,7 @@ set_login(CesKafkaConnection *connection, const CesGroupConfig *group,
 			set_property(connection, "ssl.certificate.pem", credential->certificate);
 			set_property(connection, "ssl.key.pem", credential->secret);
 			break;
+		case CES_CREDENTIAL_BEARER_TOKEN:
 		case CES_CREDENTIAL_ANONYMOUS:
 			break;
 	}

@@ -41,7 +41,7 @@ find_channel(CesOutlet *outlet, const CesGroupConfig *group)
 	if (slot->group_name && pg_strcasecmp(slot->group_name, group->name) != 0)
 		return NULL;
 
-	if (!slot->binary && !ces_format_by_name(group->encoding)->is_text)
+	if (!slot->binary && !ces_outlet_format(outlet, group)->is_text)
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -108,7 +108,8 @@ on_startup(LogicalDecodingContext *context, OutputPluginOptions *options, bool i
 		return;
 
 	slot = palloc0(sizeof(SlotOutlet));
-	slot->outlet = (CesOutlet){.channel = find_channel, .send = write_record};
+	slot->outlet =
+		(CesOutlet){.lacks_registry = true, .channel = find_channel, .send = write_record};
 	slot->context = context;
 	slot->channels =
 		hash_create("ces channels", 16, &channels, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
