@@ -125,8 +125,8 @@ struct CesConnectField
 	const char *name;
 	CesConnectSchema schema;
 	CesFieldOrigin origin;
-	CesConnectValue constant; /* for CES_FROM_CONSTANT; never compound */
 	int column;				  /* for CES_FROM_COLUMN: an index into table->columns */
+	CesConnectValue constant; /* for CES_FROM_CONSTANT; never compound */
 };
 
 /* These are for initializers. */

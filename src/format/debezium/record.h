@@ -43,7 +43,7 @@ ces_debezium_column(const CesDebeziumTable *model, const CesEventImage *image, i
 	int source = model->table->columns[index].source;
 	CesDebeziumType *type = model->types[index];
 
-	Assert(image->limited == NULL);
+	Assert(image != NULL && image->limited == NULL);
 	if (unlikely(!ces_event_image_shows(image, index)))
 		return ces_debezium_absent_column(model, image, index);
 	if (image->nulls[source])
