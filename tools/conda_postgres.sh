@@ -21,4 +21,8 @@ if ! compgen -G "$prefix/conda-meta/sysroot_linux-64-$sysroot-*" >/dev/null; the
 		"postgresql=$major" gcc_linux-64 "sysroot_linux-64=$sysroot" make librdkafka protobuf-c \
 		libcurl openssl >&2
 fi
+
+# The server's headers include this one, which that version has merged into another.
+include=$(echo "$prefix"/*-conda-linux-gnu/sysroot/usr/include)
+ln -sf locale.h "$include/xlocale.h"
 echo "$prefix"
