@@ -164,14 +164,13 @@ def test_crashes_and_lost_chunks_repeat_no_row(new_cluster, kafka, key):
     db = new_cluster().create_database()
     fill(db, key, rows)
     group = Stream.create(db, kafka, partitions=3)
-    with db.connection.transaction():
-        group.add("t", snapshot=1)
-        db.call("ces.snapshot", group.group, "t", exact=1)
-        db.call("ces.pause_stream_group", group.group)
-    db.call("ces.resume_stream_group", group.group)
+    group.add("t")
+
+    # Changes from before the moment of a snapshot that is asked for later are sent, so make none.
+    db.call("ces.snapshot", group.group, "t", exact=1)
     for _ in range(2):
+        wait_until(lambda: group.status()["events_delivered"] > 0)
         with writers(db):
-            wait_until(lambda: group.status()["events_delivered"] > 0)
             kafka.freeze()
             total = db.value("SELECT sum(v) FROM t")
             wait_until(lambda total=total: db.value("SELECT sum(v) FROM t") > total + 50)
