@@ -42,6 +42,9 @@ static const char *const fixed_settings[][2] = {
 	{"jit", "off"},
 	{"max_parallel_workers_per_gather", "0"},
 
+	/* The first to look for a deadlock ends its transaction, and a worker can just start again. */
+	{"deadlock_timeout", "100ms"},
+
 	/* A standby that is down must not stop us; progress.c waits for it where that matters. */
 	{"synchronous_commit", "local"},
 };

@@ -1,11 +1,13 @@
 """Routine maintenance gives ces's tables new files. No reader that is behind may be stranded."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 from psycopg import errors
 
+from harness import Stream, wait_until
 from harness.backlog import HISTORY_TABLES, Site, require_pg_repack, tablespace
 
 Refusal = errors.ObjectNotInPrerequisiteState
@@ -254,6 +256,25 @@ def test_all_tables_move_once_the_readers_have_caught_up(site):
 
 
 @long
+def test_a_worker_gives_way_in_a_deadlock_with_reindex(db, mock):
+    """The worker has read the table by its index, and goes on to write to it."""
+    db.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    stream = Stream.create(db, mock, "t")
+    stream.wait_for_delivery()
+    worker = stream.worker_pid()
+    with db.connect(autocommit=False) as holder, db.connect() as dba, ThreadPoolExecutor() as pool:
+        holder.execute("LOCK ces.snapshot_halt IN SHARE MODE")
+        db.call("ces.resume_stream_group", stream.group)
+        wait_until(lambda: db.call("pg_blocking_pids", worker))
+        pid = dba.info.backend_pid
+        reindexing = pool.submit(dba.execute, "REINDEX TABLE ces.progress")
+        wait_until(lambda: worker in db.call("pg_blocking_pids", pid))
+        holder.commit()
+        reindexing.result()
+    db.execute("INSERT INTO t VALUES (1)")
+    assert len(stream.events()) == 1
+
+
 def test_the_database_moves_only_without_a_backlog(site):
     db = site.db
     move = f"ALTER DATABASE {db.name} SET TABLESPACE {tablespace(db)}"
