@@ -157,6 +157,11 @@ def add_schema(world, group):
             }
         members.update(new)
 
+        # A child that was added beside its parent has its rows go under its own name.
+        for table in tables:
+            if any((child.bare_name,) in added for child in world.catalog.children(table)):
+                members.pop(table.stem, None)
+
 
 @action
 def call_on_member(world, routine, group, table, options):
