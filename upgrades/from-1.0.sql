@@ -198,3 +198,35 @@ CREATE TABLE ces.snapshot_halt (
     view bytea NOT NULL
 );
 COMMENT ON TABLE ces.snapshot_halt IS 'the moment at which a stream group stands while its exact snapshots are sent';
+
+CREATE TABLE ces.group_pattern (
+    group_id uuid,
+    pattern text COLLATE "C",
+    ordinal integer NOT NULL,
+    specificity integer NOT NULL,
+    leaves_out boolean NOT NULL,
+    settings jsonb NOT NULL,
+    author name NOT NULL,
+    search_path name[] NOT NULL,
+    PRIMARY KEY (group_id, pattern)
+);
+COMMENT ON TABLE ces.group_pattern IS 'storage for ces.stream_patterns';
+
+CREATE TABLE ces.pattern_table (
+    relid regclass,
+    group_id uuid NOT NULL,
+    name text,
+    state text NOT NULL,
+    pattern text COLLATE "C",
+    settings jsonb,
+    inherited jsonb,
+    gap_id uuid,
+    UNIQUE (relid, group_id)
+);
+ALTER TABLE ces.pattern_table REPLICA IDENTITY FULL;
+CREATE INDEX pattern_table_name ON ces.pattern_table (group_id, name);
+COMMENT ON TABLE ces.pattern_table IS 'the tables that came into a stream group by a pattern, or that its patterns must treat specially';
+
+SELECT pg_extension_config_dump('ces.group_pattern', '');
+SELECT pg_extension_config_dump('ces.pattern_table', '');
+GRANT SELECT ON ces.group_pattern, ces.pattern_table TO pg_database_owner;

@@ -31,6 +31,7 @@
 PG_FUNCTION_INFO_V1(ces_call_to_configure);
 PG_FUNCTION_INFO_V1(ces_call_to_inspect);
 PG_FUNCTION_INFO_V1(ces_call_by_anyone);
+PG_FUNCTION_INFO_V1(ces_call_for);
 PG_FUNCTION_INFO_V1(ces_caller);
 PG_FUNCTION_INFO_V1(ces_caller_schemas);
 
@@ -181,6 +182,35 @@ Datum
 ces_call_by_anyone(PG_FUNCTION_ARGS)
 {
 	return call_body(fcinfo);
+}
+
+/* Calls a function of one argument as if that role, with that search path, had called a routine. */
+Datum
+ces_call_for(PG_FUNCTION_ARGS)
+{
+	const Caller *outer_caller = current_caller;
+	Caller caller = {PG_GETARG_OID(0), NIL};
+	ArrayIterator schemas = array_create_iterator(PG_GETARG_ARRAYTYPE_P(1), 0, NULL);
+	volatile Datum result = 0;
+	Datum schema;
+	bool isnull;
+
+	if (!superuser())
+		elog(ERROR, "only a superuser may act for another role");
+	while (array_iterate(schemas, &schema, &isnull))
+		caller.search_path = lappend_oid(caller.search_path, DatumGetObjectId(schema));
+
+	current_caller = &caller;
+	PG_TRY();
+	{
+		result = OidFunctionCall1(PG_GETARG_OID(2), PG_GETARG_DATUM(3));
+	}
+	PG_FINALLY();
+	{
+		current_caller = outer_caller;
+	}
+	PG_END_TRY();
+	return result;
 }
 
 static const Caller *

@@ -7,6 +7,10 @@ LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'ces_caller';
 CREATE FUNCTION ces_internal.caller_schemas() RETURNS oid[]
 LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'ces_caller_schemas';
 
+-- Calls "body", which takes and returns a value of the argument's type, with those two answering as given.
+CREATE FUNCTION ces_internal.call_for(role oid, schemas oid[], body regproc, argument anyelement) RETURNS anyelement
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_call_for';
+
 -- Defines a public routine with the same parameters and result as "body".  An update cannot replace
 -- a routine whose parameters or result have changed, so that one is first moved out of the way.
 CREATE PROCEDURE ces_internal.define_like(body regproc, public_name text, definition text, description text)

@@ -12,6 +12,7 @@
 #include "catalog/pg_database.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_namespace.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/guc.h"
@@ -26,6 +27,7 @@
 #include "ddl/hypertable.h"
 #include "ddl/other_slots.h"
 #include "ddl/own_tables.h"
+#include "ddl/patterns.h"
 #include "ddl/pins.h"
 #include "ddl/restore.h"
 #include "ddl/subscription.h"
@@ -52,11 +54,39 @@ static bool allow_untracked_ddl = false;
 static ProcessUtility_hook_type previous_utility_hook;
 static object_access_hook_type previous_access_hook;
 
+/* Collects what may bring a table under a stream group's pattern, or take it out. */
+static void
+watch_for_patterns(CesStatement *statement, ObjectAccessType access, Oid catalog, Oid object,
+				   int sub_id)
+{
+	ListCell *cell;
+
+	if (catalog == InheritsRelationId)
+	{
+		ces_statement_remember(statement, &statement->touched, object);
+		ces_statement_remember(statement, &statement->reparented, object);
+	}
+	else if (catalog == NamespaceRelationId && access == OAT_POST_ALTER && ces_hold_patterns())
+	{
+		foreach(cell, ces_find_dependent_relations(catalog, object))
+			ces_statement_remember(statement, &statement->touched, lfirst_oid(cell));
+	}
+	else if (catalog != RelationRelationId)
+		return;
+	else if (access == OAT_POST_CREATE || access == OAT_POST_ALTER)
+		ces_statement_remember(statement, &statement->touched, object);
+	else if (access == OAT_DROP && sub_id == 0 && ces_is_patternable(object))
+		ces_statement_remember(statement, &statement->dropped, object);
+	else if (access == OAT_TRUNCATE && ces_is_unused_joiner(object))
+		statement->unused_count++;
+}
+
 /* We ignore internal drops, which are of what a command rebuilds, or of temporary objects. */
 static void
 watch_access(CesStatement *statement, ObjectAccessType access, Oid catalog, Oid object, int sub_id,
 			 void *argument)
 {
+	watch_for_patterns(statement, access, catalog, object, sub_id);
 	if ((access == OAT_DROP || access == OAT_POST_CREATE) && catalog == RelationRelationId &&
 		sub_id > 0)
 		ces_statement_remember(statement, &statement->reshaped, object);

@@ -25,6 +25,7 @@
 
 #include "catalog/config.h"
 #include "catalog/version.h"
+#include "ddl/patterns.h"
 #include "ddl/statement.h"
 
 #define MAX_ARGUMENTS 7
@@ -279,9 +280,36 @@ ces_statement_remember(CesStatement *statement, List **list, Oid relid)
 	MemoryContext previous = MemoryContextSwitchTo(statement->memory);
 
 	Assert(list == &statement->truncated || list == &statement->attached ||
-		   list == &statement->reshaped);
+		   list == &statement->reshaped || list == &statement->touched ||
+		   list == &statement->reparented || list == &statement->dropped);
 	*list = lappend_oid(*list, relid);
 	MemoryContextSwitchTo(previous);
+}
+
+static void
+add_oids(Arguments *arguments, List *oids)
+{
+	ArrayBuildState *array = initArrayResult(OIDOID, CurrentMemoryContext, false);
+	ListCell *cell;
+
+	foreach(cell, oids)
+		accumArrayResult(array, ObjectIdGetDatum(lfirst_oid(cell)), false, OIDOID, NULL);
+	add_argument(arguments, OIDARRAYOID, makeArrayResult(array, CurrentMemoryContext));
+}
+
+/* Call this only if there are patterns; see stream/pattern_ddl.sql, which ces 1.0 lacks. */
+static void
+follow_patterns(CesStatement *statement, List *tables)
+{
+	Arguments arguments = {0};
+
+	add_oids(&arguments, tables);
+	add_oids(&arguments, statement->reparented);
+	add_oids(&arguments, statement->dropped);
+	call_guards(statement,
+				"SELECT ces_internal.follow_patterns($1, $2, $3, ces_internal.guarded_features(),"
+				" ces_internal.all_patterns())",
+				&arguments);
 }
 
 /* Gives every tracked table its own replica identity back. */
@@ -331,10 +359,19 @@ static void
 finish(CesStatement *statement)
 {
 	ListCell *cell;
+	List *tables;
 
 	if (!OidIsValid(statement->extension))
 		return;
 
+	if (statement->unused_count > 0 && statement->unused_count == list_length(statement->truncated))
+	{
+		statement->truncated = NIL;
+		call_guards(
+			statement,
+			"SELECT ces_internal.send_control('truncated nothing', NULL, NULL, NULL, NULL, NULL)",
+			&(Arguments){0});
+	}
 	list_sort(statement->truncated, list_oid_cmp);
 	list_deduplicate_oid(statement->truncated);
 	foreach(cell, statement->truncated)
@@ -364,6 +401,10 @@ finish(CesStatement *statement)
 		add_text(&arguments, statement->publication);
 		call_guards(statement, "SELECT ces_internal.check_publication($1)", &arguments);
 	}
+
+	tables = ces_patternable_tables(statement->touched);
+	if ((tables != NIL || statement->dropped != NIL) && ces_hold_patterns())
+		follow_patterns(statement, tables);
 }
 
 /* The statement's text ends at "length" or at a NUL, whichever comes first. */

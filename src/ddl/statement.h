@@ -55,6 +55,10 @@ typedef struct CesStatement
 	List *truncated;   /* these two hold tables that are noted at the end */
 	List *attached;
 	List *reshaped;	  /* relations, tracked or not, that gained or lost a column */
+	List *touched;	  /* for patterns.c: relations that were made or altered, */
+	List *reparented; /* those that gained or lost a parent, */
+	List *dropped;	  /* and tables that are gone */
+	int unused_count; /* how many of "truncated" are ces_is_unused_joiner() */
 	bool renames;	  /* it is RENAME or SET SCHEMA */
 	Oid new_schema;	  /* of SET SCHEMA */
 	HTAB *lost_names; /* see names.c; NULL if there are none */

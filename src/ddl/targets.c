@@ -41,8 +41,8 @@
 static const CesIntent unknown_intent = {.kind = CES_INTENT_UNKNOWN};
 
 /* Returns the relations in a schema, in an extension, or of a composite type. */
-static List *
-find_dependents(Oid catalog, Oid object)
+List *
+ces_find_dependent_relations(Oid catalog, Oid object)
 {
 	List *relations = NIL;
 	ListCell *cell;
@@ -113,7 +113,7 @@ find_descendants(Oid relid, bool recurse)
 		return recurse ? find_all_inheritors(relid, AccessExclusiveLock, NULL)
 					   : list_make1_oid(relid);
 
-	foreach(cell, find_dependents(TypeRelationId, get_rel_type_id(relid)))
+	foreach(cell, ces_find_dependent_relations(TypeRelationId, get_rel_type_id(relid)))
 		if (lfirst_oid(cell) != relid)
 			tables = list_concat(tables, find_descendants(lfirst_oid(cell), true));
 	return tables;
@@ -283,7 +283,8 @@ note_rename(CesStatement *statement, const RenameStmt *rename)
 	{
 		Oid schema = get_namespace_oid(rename->subname, true);
 
-		note_each(statement, find_dependents(NamespaceRelationId, schema), unknown_intent);
+		note_each(statement, ces_find_dependent_relations(NamespaceRelationId, schema),
+				  unknown_intent);
 	}
 	else if (type == OBJECT_COLUMN || type == OBJECT_ATTRIBUTE)
 	{
@@ -312,7 +313,8 @@ note_set_schema(CesStatement *statement, const AlterObjectSchemaStmt *move)
 	{
 		Oid extension = get_extension_oid(strVal(move->object), true);
 
-		note_each(statement, find_dependents(ExtensionRelationId, extension), unknown_intent);
+		note_each(statement, ces_find_dependent_relations(ExtensionRelationId, extension),
+				  unknown_intent);
 	}
 }
 
@@ -325,7 +327,8 @@ note_drop_statement(CesStatement *statement, const DropStmt *drop)
 		superuser())
 	{
 		ces_lock_configuration(ExclusiveLock);
-		ces_await_other_slots(find_dependents(ExtensionRelationId, statement->extension));
+		ces_await_other_slots(
+			ces_find_dependent_relations(ExtensionRelationId, statement->extension));
 		ces_statement_end_tracking(statement);
 	}
 }
@@ -345,12 +348,15 @@ ces_may_change_tables(const Node *tree)
 		case T_CreatePublicationStmt:
 		case T_CreateSchemaStmt:
 		case T_CreateStmt:
+		case T_CreateTableAsStmt:
 		case T_DropOwnedStmt:
 		case T_DropRoleStmt:
 		case T_DropStmt:
 		case T_RenameStmt:
 		case T_TruncateStmt:
 			return true;
+		case T_ExplainStmt:
+			return castNode(Query, ((const ExplainStmt *) tree)->query)->utilityStmt != NULL;
 		case T_IndexStmt:
 			return ((const IndexStmt *) tree)->unique && !((const IndexStmt *) tree)->concurrent;
 		case T_ViewStmt:

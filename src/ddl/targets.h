@@ -7,6 +7,7 @@
 
 #include "ddl/statement.h"
 
+extern List *ces_find_dependent_relations(Oid catalog, Oid object);
 extern bool ces_may_change_tables(const Node *tree);
 extern void ces_note_targets(CesStatement *statement, Node *tree);
 extern void ces_note_drop(CesStatement *statement, Oid catalog, Oid object, int column);

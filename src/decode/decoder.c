@@ -192,7 +192,7 @@ send_control(Decoder *decoder, ReorderBufferTXN *txn, Relation relation,
 						  .key = ces_config_text(&source, "key"),
 						  .payload = ces_config_text(&source, "payload")};
 
-	if (strcmp(control.kind, "guarded") == 0)
+	if (strcmp(control.kind, "guarded") == 0 || strcmp(control.kind, "truncated nothing") == 0)
 	{
 		decoder->missed.is_guarded = true;
 		return;
@@ -235,8 +235,8 @@ on_begin(LogicalDecodingContext *context, ReorderBufferTXN *txn)
 }
 
 /*
- * The guards follow each truncation that they allow with a record of DDL or with a gap.  They are
- * there for all of a transaction or for none of it.
+ * The guards follow each truncation that they allow with a record of DDL, with a gap, or with word
+ * that the table was empty.  They are there for all of a transaction or for none of it.
  */
 static bool
 is_word_from_guards(Relation relation, ReorderBufferChange *change)
@@ -251,7 +251,8 @@ is_word_from_guards(Relation relation, ReorderBufferChange *change)
 		RelationGetRelid(relation) != ces_config_table(name))
 		return false;
 	return is_gap || strcmp(ces_config_text(&row, "kind"), "ddl") == 0 ||
-		   strcmp(ces_config_text(&row, "kind"), "cdc_ddl") == 0;
+		   strcmp(ces_config_text(&row, "kind"), "cdc_ddl") == 0 ||
+		   strcmp(ces_config_text(&row, "kind"), "truncated nothing") == 0;
 }
 
 static inline void

@@ -187,7 +187,9 @@ END $$;
 CREATE FUNCTION ces_internal.stream_change(ddl ces_internal.ddl, g ces.group_config, m ces.group_member, change jsonb)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM ces_internal.guard_consumers(ddl, g.name, m, change) WHERE NOT m.ddl_events;
+    IF change IS NOT NULL AND NOT ces_internal.lets_pass(ddl, g, m, change) THEN
+        PERFORM ces_internal.guard_consumers(ddl, g.name, m, change) WHERE NOT m.ddl_events;
+    END IF;
     IF change IS NOT NULL AND ddl.is_guarded AND ddl.is_done THEN
         PERFORM ces_internal.announce_ddl(ddl, m, change) WHERE m.ddl_events;
         PERFORM ces_internal.keep_mirrored(ddl, g, m, change);
@@ -209,7 +211,10 @@ BEGIN
     FOR was IN SELECT member.* FROM ces.group_member AS member JOIN ces.group_config USING (group_id)
                WHERE relid = ddl.relid ORDER BY name LOOP
         SELECT * INTO g FROM ces.group_config WHERE group_id = was.group_id;
-        m := CASE WHEN ddl.is_done THEN ces_internal.following_masks(ces_internal.following_columns(was, ddl), ddl) ELSE was END;
+        m := was;
+        IF ddl.is_done THEN
+            m := ces_internal.following_masks(ces_internal.following_columns(ces_internal.following_pattern(m, ddl), ddl), ddl);
+        END IF;
         m := ces_internal.following_filter(g, ces_internal.following_key(g, m, ddl), ddl);
 
         FOR change IN SELECT c FROM unnest(ddl.changes) AS c WHERE c->>'operation' NOT IN ('CHANGE_KEY', 'RESPELL_KEY') LOOP

@@ -275,7 +275,7 @@ DECLARE
     member regclass;
 BEGIN
     PERFORM ces_internal.yield_claims(), ces_internal.drain_group(g, end_lsn);
-    PERFORM ces_internal.abandon_snapshots(g);
+    PERFORM ces_internal.abandon_snapshots(g), ces_internal.forget_patterns(g);
     FOR member IN DELETE FROM ces.group_member WHERE group_id = g.group_id RETURNING relid LOOP
         PERFORM ces_internal.untrack_table(member, 'stream', g.name);
     END LOOP;

@@ -20,7 +20,8 @@ SELECT g.name AS stream_group_name, m.relid AS object_name, n.nspname::text AS s
        m.partition_column AS partition_key_column_name, m.included_columns, m.excluded_columns, m.row_filter,
        m.enable_lsn, coalesce(m.replica_identity, 'full') AS replica_identity, m.mirrored,
        CASE WHEN m.key_is_given THEN m.key_columns END AS key_columns,
-       ces_internal.masks_text(m.masked_columns, m.masks, m.mask_numbers) AS column_masks
+       ces_internal.masks_text(m.masked_columns, m.masks, m.mask_numbers) AS column_masks,
+       (SELECT p.pattern FROM ces.pattern_table AS p WHERE p.relid = m.relid AND p.group_id = m.group_id) AS pattern
 FROM ces.group_member AS m
 JOIN ces.group_config AS g USING (group_id)
 JOIN ces.tracker AS t ON (t.relid, t.feature, t.name) = (m.relid, 'stream', g.name)

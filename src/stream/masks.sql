@@ -192,28 +192,37 @@ BEGIN
     RETURN ces_internal.with_mask_secrets(ces_internal.with_current_masks(m));
 END $$;
 
-CREATE FUNCTION ces_internal.with_masks(m ces.group_member, column_masks text) RETURNS ces.group_member
-LANGUAGE plpgsql AS $$
+-- Splits column_masks into its columns and masks, each as it was typed.
+CREATE FUNCTION ces_internal.mask_pairs(column_masks text) RETURNS TABLE (column_name text, mask text)
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
     -- A quoted name may have any character.
     piece CONSTANT text := '(?:"[^"]*"|\[(?:[^]]|\]\])*\]|[^]["=,])+';
     list text := regexp_replace(column_masks, '^\s*[Nn]?''(.*)''\s*$', '\1');
-    item text[];
-    column_name text;
 BEGIN
-    IF list IS NULL THEN
-        RETURN m;
-    ELSIF list !~ format('^%1$s=%1$s(,%1$s=%1$s)*$', piece) THEN
+    IF list !~ format('^%1$s=%1$s(,%1$s=%1$s)*$', piece) THEN
         PERFORM ces_internal.refuse_masks('column_masks is empty or malformed');
     END IF;
+    RETURN QUERY SELECT item[1], item[2] FROM regexp_matches(list, format('(%1$s)=(%1$s)', piece), 'g') AS item;
+END $$;
 
-    FOR item IN SELECT regexp_matches(list, format('(%1$s)=(%1$s)', piece), 'g') LOOP
-        column_name := (ces_internal.listed_columns(m.relid, item[1], 'column_masks'))[1];
+CREATE FUNCTION ces_internal.with_masks(m ces.group_member, column_masks text) RETURNS ces.group_member
+LANGUAGE plpgsql AS $$
+DECLARE
+    item record;
+    column_name text;
+BEGIN
+    IF column_masks IS NULL THEN
+        RETURN m;
+    END IF;
+
+    FOR item IN SELECT * FROM ces_internal.mask_pairs(column_masks) LOOP
+        column_name := (ces_internal.listed_columns(m.relid, item.column_name, 'column_masks'))[1];
         IF column_name = ANY (m.masked_columns) THEN
             PERFORM ces_internal.refuse_masks(format('column "%s" has more than one mask', column_name));
         END IF;
         m.masked_columns := m.masked_columns || column_name;
-        m.masks := m.masks || ces_internal.checked_mask(column_name, item[2]);
+        m.masks := m.masks || ces_internal.checked_mask(column_name, item.mask);
     END LOOP;
     RETURN ces_internal.with_mask_numbers(m);
 END $$;

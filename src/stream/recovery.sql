@@ -58,6 +58,7 @@ BEGIN
     FOR g IN SELECT * FROM ces.group_config WHERE NOT suspended AND (f.problem IS NOT NULL OR group_id = named.group_id) LOOP
         PERFORM ces_internal.require_table_owner(relid), ces_internal.start_snapshot(g, relid) FROM ces.group_member
         WHERE group_id = g.group_id AND snapshot::boolean ORDER BY ordinal;
+        PERFORM ces_internal.resume_patterns(g);
     END LOOP;
     PERFORM ces_internal.groups_changed();
     RETURN 0;

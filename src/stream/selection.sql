@@ -4,18 +4,31 @@ CREATE FUNCTION ces_internal.check_filter(relid regclass, source text, author oi
                                           OUT row_filter text, OUT filter_columns text[])
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_check_filter';
 
--- Returns the table's own spellings of the names in a list, in the table's order.
-CREATE FUNCTION ces_internal.listed_columns(relid regclass, list text, parameter text) RETURNS text[]
-LANGUAGE plpgsql STABLE STRICT AS $$
+CREATE FUNCTION ces_internal.required_names(list text, parameter text) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
     names text[] := ces_internal.split_names(list, ',');
-    spellings text[] := ARRAY(SELECT ces_internal.find_column(relid, n) FROM unnest(names) AS n);
-    missing integer := array_position(spellings, NULL);
 BEGIN
     IF names IS NULL THEN
         PERFORM ces_internal.fail('invalid_parameter_value', NULL, format('%s is empty or badly quoted', parameter),
                                   'Give column names with commas between them; each may be bare, "quoted" or [bracketed].');
-    ELSIF missing IS NOT NULL THEN
+    END IF;
+    RETURN names;
+END $$;
+
+CREATE FUNCTION ces_internal.check_one_list(included text, excluded text) RETURNS void STABLE STRICT
+RETURN ces_internal.fail('invalid_parameter_value', NULL, 'cannot have both included_columns and excluded_columns',
+                         'With included_columns, a column that is added later is not sent; with excluded_columns, it is.');
+
+-- Returns the table's own spellings of the names in a list, in the table's order.
+CREATE FUNCTION ces_internal.listed_columns(relid regclass, list text, parameter text) RETURNS text[]
+LANGUAGE plpgsql STABLE STRICT AS $$
+DECLARE
+    names text[] := ces_internal.required_names(list, parameter);
+    spellings text[] := ARRAY(SELECT ces_internal.find_column(relid, n) FROM unnest(names) AS n);
+    missing integer := array_position(spellings, NULL);
+BEGIN
+    IF missing IS NOT NULL THEN
         PERFORM ces_internal.fail('undefined_column', NULL, format('table %s has no column "%s"', relid, names[missing]),
                                   format('Correct %s.', parameter));
     END IF;
@@ -30,10 +43,8 @@ DECLARE
 BEGIN
     IF included IS NULL AND excluded IS NULL THEN
         RETURN m;
-    ELSIF included IS NOT NULL AND excluded IS NOT NULL THEN
-        PERFORM ces_internal.fail('invalid_parameter_value', NULL, 'cannot have both included_columns and excluded_columns',
-                                  'With included_columns, a column that is added later is not sent; with excluded_columns, it is.');
     END IF;
+    PERFORM ces_internal.check_one_list(included, excluded);
     m.included_columns := ces_internal.listed_columns(m.relid, included, 'included_columns');
     m.excluded_columns := ces_internal.listed_columns(m.relid, excluded, 'excluded_columns');
     hidden := ARRAY(SELECT name FROM ces_internal.columns_of(m) WHERE is_hidden);
