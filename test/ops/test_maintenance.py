@@ -255,7 +255,6 @@ def test_all_tables_move_once_the_readers_have_caught_up(site):
     site.check()
 
 
-@long
 def test_a_worker_gives_way_in_a_deadlock_with_reindex(db, mock):
     """The worker has read the table by its index, and goes on to write to it."""
     db.execute("CREATE TABLE t (id int PRIMARY KEY)")
@@ -275,6 +274,7 @@ def test_a_worker_gives_way_in_a_deadlock_with_reindex(db, mock):
     assert len(stream.events()) == 1
 
 
+@long
 def test_the_database_moves_only_without_a_backlog(site):
     db = site.db
     move = f"ALTER DATABASE {db.name} SET TABLESPACE {tablespace(db)}"
