@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from harness import Cluster, Database, Kafka, MockBroker
+from harness.registry import Registry
 
 ROLES = """
     CREATE ROLE heir; CREATE ROLE readers; CREATE ROLE stranger;
@@ -40,11 +41,14 @@ SETTINGS = {
 class Site:
     def __init__(self):
         self.cluster = None
+        self.registry = Registry().__enter__()
+        self.registry.checks_compatibility = False
         self._kafka = None
         self._databases = 0
 
     def close(self):
         self.discard_cluster()
+        self.registry.__exit__()
         if self._kafka:
             self._kafka.close()
 
@@ -81,6 +85,7 @@ class Site:
         return self._kafka
 
     def release_broker(self, broker):
+        self.registry.is_down = False
         if broker is self._kafka:
             broker.thaw()
             broker.delete_all_topics()

@@ -46,6 +46,7 @@ class World:
         self.site = site
         self.db = site.new_database()
         self.broker = site.new_broker(has_real_broker)
+        self.registry = site.registry
         self.catalog = Catalog()
         self.groups, self.readers, self.topics = {}, {}, []
         self.subscriber = None

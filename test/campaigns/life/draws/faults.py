@@ -104,6 +104,11 @@ def trouble_broker(world, how):
         broker.push_errors(Api.PRODUCE, errors[how])
 
 
+@action
+def switch_registry(world, is_down):
+    world.registry.is_down = is_down
+
+
 def _unguarded(rng, world):
     writes = [step.arguments["statements"] for step in [transaction(rng, world)] if step]
     return run_without_ces(steps=[s for s in [statements_of_form(rng, world), *writes] if s])
@@ -116,6 +121,7 @@ def fault(rng, world):
     choices = [
         (50, trouble_broker(how=how)),
         (20, terminate_worker(which=which)),
+        (8, switch_registry(is_down=rng.random() < 0.7)),
         (3, kill_worker(which=which)),
         (6, restart_server(is_crash=rng.random() < 0.5)),
         (0.5, promote_standby()),

@@ -17,24 +17,29 @@ _REMOVE = "sys.sp_remove_object_from_event_stream_group"
 def create_group(world, name, partitions, options):
     topics = [world.broker.new_topic(partitions)]
     location = f"{world.broker.address}/{topics[0]}"
-    if options["encoding"] == "Debezium" and not world.site.is_first_release:
+    if options["encoding"].startswith("Debezium") and not world.site.is_first_release:
         options = options | {"format_options": f"topic.prefix={topics[0]}"}
         for side in ("ces-ddl", "ces-outbox"):
             topics.append(f"{side}.{topics[0]}")
             world.broker.create_topic(topics[-1])
     world.topics += topics
     world.call("sys.sp_enable_event_stream", if_not_exists=1)
-    if world.call("sys.sp_create_event_stream_group", name, "Kafka", location, **options):
+    is_avro = options["encoding"] == "DebeziumAvro"
+    registry = world.registry.options() if is_avro else {}
+    with world.routine("postgres" if is_avro else "app") as session:
+        arguments = options | registry
+        call(session, "sys.sp_create_event_stream_group", name, "Kafka", location, **arguments)
         world.groups[name] = Group(location, topics, partitions, options)
 
 
 @draw(0.7)
 def new_group(rng, world):
-    encoding = rng.choice(["JSON", "JSON", "Binary", "Protobuf", "Debezium"])
+    newer = [] if world.site.is_first_release else ["DebeziumAvro"]
+    encoding = rng.choice(["JSON", "JSON", "Binary", "Protobuf", "Debezium", *newer])
     options = {"encoding": encoding, "ddl_events": rng.randrange(2)}
     if encoding == "Debezium":
         options |= some_options(rng, include_schemas=(0.4, 1))
-    else:
+    elif encoding != "DebeziumAvro":
         options |= some_options(
             rng,
             partition_key_scheme=(0.3, "None", "StreamGroup", "Table", "Column"),
@@ -47,7 +52,7 @@ def new_group(rng, world):
         options["partition_key_column_name"] = "k1"
 
     # Debezium's record of a truncation goes to one partition only.
-    partitions = 1 if encoding == "Debezium" and options["ddl_events"] else rng.randint(1, 3)
+    partitions = 1 if "Debezium" in encoding and options["ddl_events"] else rng.randint(1, 3)
     return create_group(name=f"g{world.number()}", partitions=partitions, options=options)
 
 

@@ -15,7 +15,7 @@ _SPELLED_PLAINLY = re.compile(r"(smallint|integer|bigint|text|character varying.
 
 
 def is_debezium(group):
-    return group.options.get("encoding") == "Debezium"
+    return group.options["encoding"].startswith("Debezium")
 
 
 def announces_ddl(group):
@@ -119,7 +119,9 @@ def check(world):
     records = {name: _records(world, name) for name in world.topics}
     needs = []
     for name, group in world.groups.items():
-        changes = topic.changes(group, *(records[each] for each in group.topics))
+        changes = topic.changes(
+            group, world.registry.reader, *(records[each] for each in group.topics)
+        )
         _check_outbox(world, name, changes)
         for member in group.members:
             table = world.catalog.tables[member]

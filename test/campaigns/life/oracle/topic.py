@@ -92,21 +92,21 @@ def _debezium_row(values):
     def text(value):
         if value is None or isinstance(value, str):
             return value
-        return json.dumps(int(value) if isinstance(value, bool) else value)
+        return json.dumps(int(value) if isinstance(value, bool) else value, default=repr)
 
     return {stem(n): text(value) for n, value in (values or {}).items() if value != _UNAVAILABLE}
 
 
-def _debezium_events(records):
+def _debezium_events(records, decode):
     for record in records:
-        value = _payload(record.value)
+        value = decode(record.value) or {}
         if "op" not in value:
             continue
         source = value["source"]
         change = Change(source["lsn"], record.partition, stem(source["table"]), "TRUNCATE")
         if value["op"] != "t":
             change.operation, change.is_snapshot = _DEBEZIUM[value["op"]], value["op"] == "r"
-            change.key = _debezium_row(_payload(record.key))
+            change.key = _debezium_row(decode(record.key))
             change.old, change.current = map(_debezium_row, (value["before"], value["after"]))
         yield change.lsn, change
 
@@ -119,10 +119,10 @@ def _merged(events):
     return [change for _, change in heapq.merge(*partitions.values(), key=lambda pair: pair[0])]
 
 
-def changes(group, records, *side_topics):
-    encoding = group.options.get("encoding", "JSON")
+def changes(group, avro, records, *side_topics):
+    encoding = group.options["encoding"]
     first_segment = group.options.get("first_segment_index", 1)
-    if encoding != "Debezium":
+    if not encoding.startswith("Debezium"):
         return _merged(_cloud_events(records, encoding, first_segment))
 
     # Its DDL events have no order among its rows, so they can only cast doubt on them.
@@ -135,4 +135,5 @@ def changes(group, records, *side_topics):
     for notice in notices:
         if notice.operation == "TRUNCATE":
             notice.operation = "TRUNCATE_PARTITION"
-    return _merged(_debezium_events(records)) + notices
+    decode = avro.decode if encoding == "DebeziumAvro" else _payload
+    return _merged(_debezium_events(records, decode)) + notices

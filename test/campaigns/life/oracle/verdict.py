@@ -73,6 +73,7 @@ def _lift_obstacles(world):
     world.finish_open()
     world.writer.stop()
     world.writer.check()
+    world.registry.is_down = False
     if isinstance(world.broker, MockBroker):
         world.broker.start()
         world.broker.set_round_trip(0)
