@@ -36,6 +36,7 @@ class Group:
     location: str
     topics: list
     partitions: int
+    creator: str
     options: dict
     members: dict = field(default_factory=dict)
     emitted: list = field(default_factory=list)

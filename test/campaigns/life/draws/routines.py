@@ -26,10 +26,13 @@ def create_group(world, name, partitions, options):
     world.call("sys.sp_enable_event_stream", if_not_exists=1)
     is_avro = options["encoding"] == "DebeziumAvro"
     registry = world.registry.options() if is_avro else {}
-    with world.routine("postgres" if is_avro else "app") as session:
+
+    # Only a superuser may name a registry.
+    creator = "postgres" if is_avro else "app"
+    with world.routine(creator) as session:
         arguments = options | registry
         call(session, "sys.sp_create_event_stream_group", name, "Kafka", location, **arguments)
-        world.groups[name] = Group(location, topics, partitions, options)
+        world.groups[name] = Group(location, topics, partitions, creator, options)
 
 
 @draw(0.7)

@@ -135,5 +135,7 @@ def changes(group, avro, records, *side_topics):
     for notice in notices:
         if notice.operation == "TRUNCATE":
             notice.operation = "TRUNCATE_PARTITION"
+    if side_topics and among_rows:
+        raise Violation("a data topic has a record that is not Debezium's", among_rows[0])
     decode = avro.decode if encoding == "DebeziumAvro" else _payload
     return _merged(_debezium_events(records, decode)) + notices

@@ -24,10 +24,12 @@ def follow_advice(world):
     for detail, fix in world.db.rows(findings):
         if not fix:
             continue
+        role = "app"
         for name, group in world.groups.items():
             if f'"{name}"' in detail:
+                role = group.creator
                 fix = fix.replace(":'destination_location'", f"'{group.location}'")
-        with world.routine() as session:
+        with world.routine(role) as session:
             session.execute(fix)
         world.may_have_gaps = True
 
