@@ -78,6 +78,17 @@ find_topic(CesChannel *channel, const CesTable *table)
 	return sender->delivery->outlet.target(&sender->job->group->channel, table);
 }
 
+/* Markers go where the group's DDL events do.  A chunk is no transaction, so it needs no other. */
+static void *
+find_side_topic(CesChannel *channel, CesSideTopic side)
+{
+	CesChunkSender *sender = sender_of(channel, channel);
+
+	return side == CES_DDL_TOPIC
+			   ? sender->delivery->outlet.side_target(&sender->job->group->channel, side)
+			   : NULL;
+}
+
 /* See CesChunk.take_row. */
 static bool
 take_row(CesChunk *chunk)
@@ -145,8 +156,10 @@ ces_chunk_sender_create(CesDelivery *delivery)
 	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
 	CesChunkSender *sender = palloc0(sizeof(CesChunkSender));
 
-	sender->outlet =
-		(CesOutlet){.channel = find_channel, .target = find_topic, .send = send_record};
+	sender->outlet = (CesOutlet){.channel = find_channel,
+								 .target = find_topic,
+								 .side_target = find_side_topic,
+								 .send = send_record};
 	sender->delivery = delivery;
 	sender->sink = ces_encoder_create(&sender->outlet);
 	MemoryContextSwitchTo(previous);

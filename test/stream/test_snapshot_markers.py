@@ -1,9 +1,11 @@
 """Partial snapshots, and the events that mark a snapshot's start and end."""
 
+import json
+
 import psycopg
 import pytest
 
-from harness import Stream, wait_until
+from harness import Stream, read_events, wait_until
 from harness.codecs import events_of
 from harness.replay import Copy, differences
 
@@ -107,3 +109,14 @@ def test_a_snapshot_with_a_row_set_aside_is_not_whole(db, mock):
     db.call("ces.set_aside_event", group.group)
     end = markers(group.events())[-1].content
     assert (end["operation"], end["whole"]) == ("SNAPSHOT_END", False)
+
+
+def test_markers_stay_off_a_debezium_data_topic(db, mock):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    options = "topic.ddl.name=notices, provide.transaction.metadata=true"
+    group = Stream.create(db, mock, encoding="Debezium", ddl_events=1, format_options=options)
+    group.add("t", snapshot=1)
+
+    assert [json.loads(record.value)["op"] for record in group.records()] == ["r"]
+    operations = [event.content["operation"] for event in read_events(mock.records("notices"))]
+    assert operations == ["SNAPSHOT_START", "SNAPSHOT_END"]
