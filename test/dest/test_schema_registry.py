@@ -278,3 +278,45 @@ def test_two_thousand_tables_need_no_rewind(new_cluster, kafka, registry):
     assert ids(registry, group) == list(range(2000))
     assert sum(request.endswith("/versions") for request in registry.requests) == 4000
     assert rewinds(db, position) == 0
+
+
+@pytest.mark.long
+def test_a_key_keeps_its_id_across_a_restart(db, mock, registry, table):
+    group = Stream.create(db, mock, "t", ddl_events=1, **registry.options())
+    db.execute("INSERT INTO t VALUES (1, 'a')")
+    db.execute("ALTER TABLE t ADD b int NOT NULL DEFAULT 0; ALTER TABLE t ALTER b DROP DEFAULT")
+    db.execute("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id, b)")
+    db.execute("INSERT INTO t VALUES (2, 'a', 0)")
+    wait_for_error(group, "stopped", "-key/versions: HTTP 409")
+    registry.checks_compatibility = False
+    before = group.records()[-1].key
+
+    worker = group.worker_pid()
+    db.call("pg_terminate_backend", worker)
+    wait_until(lambda: group.worker_pid() != worker)
+    db.execute("UPDATE t SET a = 'b' WHERE id = 2")
+    assert group.records()[-1].key == before
+
+
+@pytest.mark.long
+def test_only_a_superuser_wakes_a_restored_group(db, new_db, mock, registry, table, tmp_path):
+    db.call("ces.create_credential", "token", "Bearer Token", "abc", tls=0)
+    registry.authorization = "Bearer abc"
+    group = Stream.create(db, mock, "t", schema_registry_credential="token", **registry.options())
+    db.run("pg_dump", "-f", tmp_path / "dump.sql")
+    copy = new_db(extension=False)
+    copy.run("psql", "-X", "-v", "ON_ERROR_STOP=1", "-f", tmp_path / "dump.sql")
+
+    restored = Stream(copy, mock, mock.new_topic(), group.group)
+    arguments = [group.group, f"{mock.address}/{restored.topic}"]
+    with pytest.raises(psycopg.Error, match="without its secret"):
+        copy.call("ces.restart_stream", *arguments)
+    copy.call("ces.alter_credential", "token", secret="abc")
+    name = new_owner(copy, "LOGIN")
+    copy.execute(f"GRANT SELECT ON t TO {name}")
+    with copy.connect(name) as owner, pytest.raises(psycopg.Error, match="a schema registry"):
+        owner.execute("SELECT ces.restart_stream(%s, %s)", arguments)
+
+    copy.call("ces.restart_stream", *arguments)
+    copy.execute("INSERT INTO t VALUES (1)")
+    assert ids(registry, restored) == [1]

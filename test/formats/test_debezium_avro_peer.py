@@ -23,6 +23,9 @@ from harness.registry import Reader
 pytestmark = pytest.mark.long
 
 NOT_DECIMALS = {"NaN", "Infinity", "-Infinity"}
+ARRAYS_OF_RECORDS = {
+    f"{name}[]" for name in ("numeric", "geometry", "date", "time", "timestamp(3)", "timestamptz")
+}
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +38,20 @@ def create_avro_tables(db):
     """Without the values that stop a group, and with names that Avro forbids."""
     tables = create_tables(db)
     tables["everything"] = {
-        name: [v for v in values if not (name.startswith("numeric") and v in NOT_DECIMALS)]
+        name: ["1" if name.startswith("numeric") and v in NOT_DECIMALS else v for v in values]
         for name, values in tables["everything"].items()
     }
+
+    # Apicurio's converter fails on an array of records if an earlier column is such a record.
+    arrays = {}
+    for table, columns in tables.items():
+        for name in ARRAYS_OF_RECORDS & set(columns):
+            db.execute(f'ALTER TABLE {table} DROP "{name}"')
+            arrays[name] = columns.pop(name)
+    tables["arrays"] = dict(sorted(arrays.items()))
+    definitions = ", ".join(f'"{name}" {name}' for name in tables["arrays"])
+    db.execute(f"CREATE TABLE arrays (id int PRIMARY KEY, {definitions})")
+
     # The columns are named after their types, and Debezium fails if two come out the same.
     for table, columns in tables.items():
         for number, name in enumerate(columns):
@@ -84,19 +98,27 @@ def comparable(reader, record):
     }
 
 
-def start(db, kafka, apicurio, debezium, prefix, variant, tables):
+def create_paused_group(db, kafka, apicurio, prefix, variant, tables):
     variant.topics = [f"{prefix}.public.{table}" for table in tables]
     if "provide.transaction.metadata" in variant.options:
         variant.topics.append(f"{prefix}.{variant.options.get('topic.transaction', 'transaction')}")
     for topic in [*variant.topics, *(f"real.{t}" for t in variant.topics), f"ces-ddl.{prefix}"]:
         kafka.create_topic(topic)
 
+    options = {"ddl_events": 1, "format_options": variant.format_options(), **apicurio.options()}
+    location = prefix + ".{schema}.{table}"
+    Stream.create(db, kafka, *tables, topic=location, group=prefix, **options)
+    db.call("ces.pause_stream_group", prefix)
+
+
+def start_both(db, apicurio, debezium, prefix, variant):
+    db.call("ces.resume_stream_group", prefix)
+    assert db.call("ces.wait_for_delivery", "60 s", prefix), db.dicts("SELECT * FROM ces.status")
+
     properties = connector_properties("real.$0", schemas=True, flatten=variant.flatten)
     properties |= {"skipped.operations": "none" if variant.flatten is None else "t"}
     debezium.start(prefix, {**properties, **apicurio.converters(), **variant.options})
-    options = {"ddl_events": 1, "format_options": variant.format_options(), **apicurio.options()}
-    location = prefix + ".{schema}.{table}"
-    return Stream.create(db, kafka, *tables, topic=location, group=prefix, **options)
+    debezium.wait_until_streaming()
 
 
 def compare_topic(kafka, reader, debezium, topic):
@@ -104,7 +126,11 @@ def compare_topic(kafka, reader, debezium, topic):
         debezium.check()
         return kafka.count(f"real.{topic}") >= kafka.count(topic)
 
-    wait_until(has_caught_up, 180, f"Debezium to fill real.{topic}")
+    try:
+        wait_until(has_caught_up, 60, f"Debezium to fill real.{topic}")
+    except RuntimeError as failure:
+        yield f"{topic}: {str(failure).partition('Caused by')[2]:.600}"
+        return
     ours, real = (kafka.records(name) for name in (topic, f"real.{topic}"))
     assert len(ours) == len(real) > 0
     for mine, theirs in zip(ours, real, strict=True):
@@ -133,14 +159,13 @@ def test_schemas_and_records_are_debeziums(db, kafka, apicurio):
             names = [*list(tables)[is_narrow:], "defaults"]
             prefix = "9-v_9" if variant.options is unicode_names else f"v{number}"
             debezium = connectors.enter_context(Debezium.prepare(connect, db, names))
-            stream = start(db, kafka, apicurio, debezium, prefix, variant, names)
-            running.append((debezium, variant))
-        for debezium, _ in running:
-            debezium.wait_until_streaming()
+            create_paused_group(db, kafka, apicurio, prefix, variant, names)
+            running.append((debezium, prefix, variant))
 
+        # They take turns, as the registry stops answering if twenty clients register at once.
         write(db, tables)
-        stream.wait_for_delivery(180)
-        for debezium, variant in running:
+        for debezium, prefix, variant in running:
+            start_both(db, apicurio, debezium, prefix, variant)
             for topic in variant.topics:
                 found += compare_topic(kafka, reader, debezium, topic)
         for topic in HEARTBEAT_TOPICS:

@@ -184,8 +184,9 @@ append_connect_properties(Writer *writer, const CesConnectSchema *schema, const 
 	}
 	if (ces_avro_has_default(schema))
 	{
+		/* Here, unlike in Avro's own default, bytes are in Base64. */
 		append_label(writer, "connect.default");
-		append_default(writer, schema);
+		ces_json_append_value(&writer->out, schema, &schema->default_value);
 	}
 	append_property(writer, "connect.name", name);
 	if (schema->type == CES_CONNECT_INT8 || schema->type == CES_CONNECT_INT16)
@@ -323,17 +324,19 @@ spell(Writer writer, const CesConnectSchema *schema)
 
 /*
  * A registry refuses a new field that has no default, and Debezium shows none for many a column
- * that is NOT NULL.  The lenient text is for when such a column has been added.
+ * that is NOT NULL.  The lenient text is for when such a column has been added.  A key has none:
+ * the registry might take the other text after a restart, and the new id would move every row.
  */
 const CesRecordSchema *
-ces_avro_schema(const CesConnectSchema *schema, CesNameMode mode, const char *const *column_names)
+ces_avro_schema(const CesConnectSchema *schema, CesRecordPart part, CesNameMode mode,
+				const char *const *column_names)
 {
 	Writer writer = {.mode = mode, .column_names = column_names};
 	CesRecordSchema result = {.text = spell(writer, schema),
 							  .name = ces_avro_full_name(schema->name, mode)};
 
 	Assert(schema->type == CES_CONNECT_STRUCT && !schema->is_optional);
-	writer.is_lenient = true;
+	writer.is_lenient = part == CES_VALUE_PART;
 	result.lenient_text = spell(writer, schema);
 	if (strcmp(result.lenient_text, result.text) == 0)
 		result.lenient_text = NULL;

@@ -11,8 +11,8 @@
 #include "format/schema.h"
 
 /* "column_names" is what ces_avro_column_names() returned, or NULL if there are no columns. */
-extern const CesRecordSchema *ces_avro_schema(const CesConnectSchema *schema, CesNameMode mode,
-											  const char *const *column_names);
+extern const CesRecordSchema *ces_avro_schema(const CesConnectSchema *schema, CesRecordPart part,
+											  CesNameMode mode, const char *const *column_names);
 
 /*
  * A union's default must be of its first type, so this also says whether null comes second.  JSON

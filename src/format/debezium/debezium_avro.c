@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
 #include "utils/memutils.h"
 
 #include "format/debezium/avro_value.h"
@@ -72,9 +73,10 @@ refuse_value(const CesConnectField *field)
 	ereport(
 		ERROR,
 		(errcode(ERRCODE_DATA_EXCEPTION),
-		 errmsg("the Avro schema of column \"%s\" cannot hold its value", field->name),
+		 errmsg("the Avro schema of column \"%s\" cannot hold its value",
+				pg_any_to_server(field->name, strlen(field->name), PG_UTF8)),
 		 errhint(
-			 "It has no place for a decimal NaN or infinity, an array of several dimensions, a time out of range, or a large value that the log lacks. For decimals, a group with decimal.handling.mode=string has.")));
+			 "It has no place for a decimal NaN or infinity, an array of several dimensions, a time out of range, or a large value that the log lacks. With decimal.handling.mode=string, a group can send any decimal.")));
 }
 
 static inline void
@@ -141,8 +143,8 @@ find_schemas(Plan *plan, const List *chosen)
 							  ces_option_choice(chosen, &options[FIELD_NAME_MODE]));
 
 	if (model->table->key_count > 0)
-		plan->schemas[CES_KEY_PART] = ces_avro_schema(&model->key, mode, names);
-	plan->schemas[CES_VALUE_PART] = ces_avro_schema(&model->value, mode, names);
+		plan->schemas[CES_KEY_PART] = ces_avro_schema(&model->key, CES_KEY_PART, mode, names);
+	plan->schemas[CES_VALUE_PART] = ces_avro_schema(&model->value, CES_VALUE_PART, mode, names);
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(scratch);
 }
@@ -229,8 +231,10 @@ encode_notice(CesDebeziumNotice notice, const CesRecordSchema **known, CesMessag
 {
 	if (known[CES_VALUE_PART] == NULL)
 	{
-		known[CES_KEY_PART] = ces_avro_schema(notice.key_schema, CES_NAME_UNDERSCORE, NULL);
-		known[CES_VALUE_PART] = ces_avro_schema(notice.value_schema, CES_NAME_UNDERSCORE, NULL);
+		known[CES_KEY_PART] =
+			ces_avro_schema(notice.key_schema, CES_KEY_PART, CES_NAME_UNDERSCORE, NULL);
+		known[CES_VALUE_PART] =
+			ces_avro_schema(notice.value_schema, CES_VALUE_PART, CES_NAME_UNDERSCORE, NULL);
 	}
 	memcpy(message->schemas, known, sizeof(message->schemas));
 	message->has_key = true;
