@@ -14,7 +14,9 @@ def row_fields(envelope):
 
 def test_changes_have_typed_keys_and_values(db, mock, registry):
     db.execute("""CREATE TABLE t (id smallint PRIMARY KEY, price numeric(6,2), tags text[],
-                                  note text DEFAULT 'none', ratio real, ok boolean NOT NULL, ssn text)""")
+                                  note text DEFAULT 'none', ratio real, ok boolean NOT NULL,
+                                  ssn text)""")
+    mock.create_topic("shop.t")
     group = Stream.create(
         db, mock, topic="shop.{table}", group="g", ddl_events=1, **registry.options()
     )
@@ -117,6 +119,7 @@ def test_names_are_adjusted_and_kept_apart(db, mock, registry, mode, namespace, 
 @pytest.mark.long
 def test_transactions_heartbeats_and_ddl(db, mock, registry):
     db.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    mock.create_topic("p.transaction")
     options = "provide.transaction.metadata=true, heartbeat.interval.ms=100, topic.prefix=p"
     group = Stream.create(db, mock, "t", ddl_events=1, format_options=options, **registry.options())
     db.execute("INSERT INTO t VALUES (1), (2); ALTER TABLE t ADD a int")
@@ -147,7 +150,8 @@ def test_a_value_that_avro_cannot_hold_stops_the_group(db, mock, registry, value
 @pytest.mark.long
 def test_schemas_that_avro_could_refuse(db, mock, registry):
     db.execute("""CREATE TABLE t (id int PRIMARY KEY, a numeric(2,5), b numeric(2,-3),
-                                  c float8 DEFAULT 'NaN', d point, e circle, f numeric, g numeric)""")
+                                  c float8 DEFAULT 'NaN', d point, e circle,
+                                  f numeric, g numeric)""")
     group = Stream.create(db, mock, "t", **registry.options())
     db.execute("INSERT INTO t VALUES (1, 0.00012, 12000, 2, '(1,2)', '<(3,4),5>', 1.5, NULL)")
 

@@ -1,4 +1,4 @@
-"""DebeziumAvro beside Debezium's own Avro, and under Confluent's deserializer, on a real registry."""
+"""DebeziumAvro beside Debezium's own Avro, and Confluent's deserializer, on a real registry."""
 
 import json
 from contextlib import ExitStack

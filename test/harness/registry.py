@@ -1,4 +1,4 @@
-"""A small stand-in for a schema registry with Confluent's API, on loopback, and a reader of records.
+"""A stand-in for a schema registry with Confluent's API, on loopback, and a reader of records.
 
 Like Confluent's, it gives equal schemas one id, and holds a subject's new version to BACKWARD
 compatibility with the one before. Apache Avro's own library parses, compares and decodes.
