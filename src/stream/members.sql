@@ -240,8 +240,10 @@ BEGIN
         PERFORM ces_internal.stop_following_schema(g, schema_id);
     END IF;
 
+    -- Adding a member's child would take its rows from the copy that consumers keep of the member.
     FOR t IN SELECT c.oid::regclass AS relid, c.relname, c.relpersistence FROM ces_internal.tables_of_schema(schema_id) AS c
-             WHERE NOT EXISTS (SELECT FROM ces.group_member WHERE relid = c.oid AND group_id = g.group_id)
+             WHERE NOT EXISTS (SELECT FROM ces_internal.lineage(c.oid) AS a
+                               WHERE EXISTS (SELECT FROM ces.group_member WHERE relid = a AND group_id = g.group_id OFFSET 0))
              ORDER BY c.relname LOOP
         IF t.relpersistence = 'u' THEN
             RAISE NOTICE 'table % is unlogged, skipping', t.relid;

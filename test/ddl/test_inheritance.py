@@ -219,3 +219,11 @@ def test_ddl_on_a_family_is_announced(db, mock):
         "DROP_TABLE",
     ]
     assert not db.rows("TABLE ces.tracked_relation")
+
+
+def test_adding_a_schema_leaves_a_members_child_with_it(db, mock):
+    db.execute("CREATE TABLE parent (id int); CREATE TABLE kid () INHERITS (parent)")
+    stream = Stream.create(db, mock, "parent")
+    assert db.call("ces.add_schema_to_stream_group", stream.group, "public") == 0
+    db.execute("INSERT INTO kid VALUES (1)")
+    assert [event.table for event in stream.events()] == ["parent"]
