@@ -29,6 +29,7 @@ class Copy:
         self._moment = 0
         self.doubts = set()
         self.may_have_extra_rows = False
+        self.was_sent_whole = True
 
     @property
     def rows(self):
@@ -60,6 +61,8 @@ class Copy:
         is_new = (change.partition, change.operation) not in seen
         seen.add((change.partition, change.operation))
         is_complete = is_new and len(seen) == 2 * self._partitions
+        if is_complete:
+            self.was_sent_whole = change.content["whole"]
         if is_complete and change.content["whole"] and self._follows_ddl:
             start = int(change.content["startlsn"].replace(":", "")[4:], 16)
             self._keep(lambda entry: entry.lsn >= start)

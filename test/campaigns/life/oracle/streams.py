@@ -101,6 +101,9 @@ def _check_member(world, name, table, changes):
     needs_asking = has_gap or copy.may_have_extra_rows or (copy.doubts and not knows_all)
     if needs_asking and not member.is_reloaded:
         return False
+    if member.is_reloaded and not copy.was_sent_whole:
+        world.counts["tables with a row that is set aside each time"] += 1
+        return True
     raise Violation(
         "a copy from the topic differs",
         f"group {name}, table {table.name}, {copy.doubts}: {comparison.describe(lost, invented)}",

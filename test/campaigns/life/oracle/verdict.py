@@ -6,7 +6,7 @@ import psycopg
 
 from harness import MockBroker, wait_until
 
-from ..catalog import BUSY
+from ..catalog import BUSY, stem
 from ..step import Violation
 from . import streams
 
@@ -14,6 +14,14 @@ _PATIENCE = 40
 
 # PostgreSQL works out these constant expressions for whoever queries or reindexes the table.
 _DBAS_OWN_PLANNING = re.compile(r"client backend .* in (an index|a check) under postgres")
+
+
+def _remove_doubtful_table(world, error):
+    """A restart refuses a restored table whose column lists may be stale, and says what to do."""
+    table = re.search(r"of table (.*) was changed", error.diag.message_primary)[1]
+    group = re.search(r'Remove the table from stream group "(\w+)"', error.diag.message_hint)[1]
+    if world.call("sys.sp_remove_object_from_event_stream_group", group, table):
+        del world.groups[group].members[stem(table)]
 
 
 def follow_advice(world):
@@ -30,7 +38,10 @@ def follow_advice(world):
                 role = group.creator
                 fix = fix.replace(":'destination_location'", f"'{group.location}'")
         with world.routine(role) as session:
-            session.execute(fix)
+            try:
+                session.execute(fix)
+            except psycopg.errors.UndefinedColumn as error:
+                _remove_doubtful_table(world, error)
         world.may_have_gaps = True
 
 
