@@ -283,6 +283,7 @@ append_primitive(Writer *writer, const CesConnectSchema *schema)
 	Size start = writer->out.length;
 	Size bare_end;
 
+	Assert(schema->type < lengthof(primitive_names));
 	append_raw(writer, "{");
 	append_property(writer, "type", primitive_names[schema->type]);
 	bare_end = writer->out.length;
