@@ -141,23 +141,36 @@ EXCEPTION WHEN OTHERS THEN
     RETURN false;
 END $$;
 
+-- Returns the rules that keep hidden what a member hides, when its settings become these.  What the settings go on
+-- saying themselves is left to them, so that a list of included columns can still take in a new one.
+CREATE FUNCTION ces_internal.rules_to_inherit(m ces.group_member, t ces.pattern_table, settings jsonb) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF t.settings->'row_filter' = settings->'row_filter' AND t.inherited->'row_filter' IS NULL THEN
+        m.row_filter := NULL;
+    END IF;
+    IF t.settings->'included_columns' = settings->'included_columns' AND t.inherited->'included_columns' IS NULL THEN
+        m.excluded_columns := ARRAY(SELECT name FROM ces_internal.columns_of(m) WHERE is_hidden);
+        m.included_columns := NULL;
+    END IF;
+    RETURN ces_internal.rules_of(m);
+END $$;
+
 -- Returns the row that a table is to have under a pattern.  A member goes on hiding what it hides, even columns
--- that were renamed since, unless someone has just given it other column rules.
+-- that were renamed since, unless someone has just given it other rules for columns or rows.
 CREATE FUNCTION ces_internal.new_pattern_table(g ces.group_config, member regclass, pattern text, settings jsonb,
                                                is_asked_for boolean) RETURNS ces.pattern_table
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     t ces.pattern_table;
-    hidden jsonb := (SELECT ces_internal.rules_of(m) FROM ces.group_member AS m WHERE relid = member AND group_id = g.group_id);
 BEGIN
     SELECT * INTO t FROM ces.pattern_table WHERE relid = member AND group_id = g.group_id;
     IF is_asked_for AND EXISTS (SELECT FROM unnest('{included_columns, excluded_columns, column_masks, row_filter}'::text[]) AS key
                                 WHERE t.settings IS NULL OR t.settings->key IS DISTINCT FROM settings->key) THEN
         t.inherited := NULL;
     ELSE
-        t.inherited := coalesce(hidden - CASE WHEN t.settings->'row_filter' = settings->'row_filter' AND NOT coalesce(t.inherited ? 'row_filter', false)
-                                              THEN 'row_filter' ELSE '' END,
-                                t.inherited);
+        t.inherited := coalesce((SELECT ces_internal.rules_to_inherit(m, t, settings) FROM ces.group_member AS m
+                                 WHERE relid = member AND group_id = g.group_id), t.inherited);
     END IF;
     RETURN (member, g.group_id, ces_internal.dotted_name(member),
             CASE WHEN t.state IN ('matched', 'joined') THEN t.state

@@ -1,5 +1,6 @@
 """Tables join a group by a pattern, from their first row, and nothing gets out that should not."""
 
+import hmac
 import json
 import threading
 
@@ -266,3 +267,54 @@ def test_a_parallel_restore_into_a_followed_schema(db, new_db, mock, tmp_path):
     db.run("pg_restore", "--jobs=2", "--exit-on-error", "--dbname", db.name, tmp_path / "dump")
     assert rows(stream) == {name: [{"id": "1"}] for name in "tup"}
     assert gaps(db) == []
+
+
+def test_other_settings_leave_the_column_rules_in_force(db, mock):
+    db.execute("CREATE TABLE t (id int, pub_a int, x int); CREATE TABLE u (id int, secret int)")
+    stream = Stream.create(db, mock)
+    entries = [
+        {"object_name": "public.t*", "included_columns": "/.*pub_.*/", "row_filter": "id > 0"},
+        {"object_name": "public.u*", "excluded_columns": "secret"},
+    ]
+    set_patterns(stream, *entries)
+    db.execute("ALTER TABLE u RENAME secret TO renamed")
+    set_patterns(stream, *({**entry, "include_old_values": False} for entry in entries))
+    db.execute("""ALTER TABLE t ADD pub_b int; ALTER TABLE t ADD y int;
+                  INSERT INTO t VALUES (0, 0, 0, 0, 0), (1, 1, 1, 1, 1); INSERT INTO u VALUES (1, 1)""")
+    assert rows(stream) == {"t": [{"pub_a": "1", "pub_b": "1"}], "u": [{"id": "1"}]}
+
+
+def test_a_hash_keeps_its_secret_when_the_column_comes_later(db, mock):
+    stream = Stream.create(db, mock)
+    db.call("ces.create_credential", "pepper", "Mask Secret", "Zq8 pepper")
+    set_patterns(stream, {"object_name": "public.*", "column_masks": "/.*ssn/=hash:pepper"})
+    db.execute("CREATE TABLE t (id int); CREATE TABLE u (id int); ALTER TABLE t ADD ssn text")
+    db.call("ces.drop_credential", "pepper")
+    db.execute("ALTER TABLE u ADD ssn text")
+    db.execute("INSERT INTO t VALUES (1, 'x'); INSERT INTO u VALUES (1, 'x')")
+    digest = hmac.new(b"Zq8 pepper", b"x", "sha256").hexdigest()
+    assert rows(stream) == {"t": [{"id": "1", "ssn": digest}], "u": [{"id": "1", "ssn": None}]}
+
+
+def test_renaming_a_schema_brings_its_tables_in(db, mock):
+    db.execute("CREATE SCHEMA live; CREATE SCHEMA next; CREATE TABLE next.t AS SELECT 1 AS id")
+    stream = Stream.create(db, mock)
+    follow(stream, "live")
+    db.execute("DROP SCHEMA live; ALTER SCHEMA next RENAME TO live")
+    assert rows(stream) == {"t": [{"id": "1"}]}
+    db.execute("DROP SCHEMA live CASCADE; CREATE SCHEMA live CREATE TABLE u (id int)")
+    assert members(stream) == {"live.u": "live.*"}
+
+
+def test_no_sql_runs_for_a_new_table_without_patterns(db, mock):
+    def calls(statement):
+        with db.connect(autocommit=False) as session:
+            session.execute(f"SET track_functions = 'all'; {statement}")
+            return session.execute("SELECT count(*) FROM pg_stat_xact_user_functions").fetchone()[0]
+
+    stream = Stream.create(db, mock)
+    statements = "CREATE TABLE t AS SELECT 1 AS id; ALTER TABLE t RENAME TO u; DROP TABLE u"
+    assert calls(statements) == 0
+    follow(stream)
+    assert calls("CREATE TEMP TABLE t (id int PRIMARY KEY); DROP TABLE t") == 0
+    assert calls(statements) > 0
