@@ -184,19 +184,27 @@ ces_slot_create(CesFeature feature)
  * and holds no slot: copying a slot in the process that holds it crashes the server.
  */
 void
-ces_slot_copy(CesFeature feature)
+ces_slot_copy_as(CesFeature feature, const char *copy)
 {
 	int settings_level = NewGUCNestLevel();
 	char source[NAMEDATALEN];
-	char *copy;
 
 	ces_slot_permit_plugin();
 	ces_feature_slot_name(feature, MyDatabaseId, source);
-	copy = psprintf("%s_catch_up", source);
 	ces_sql("SELECT pg_copy_logical_replication_slot($1, $2, true)", 2, (Oid[]){TEXTOID, TEXTOID},
 			(Datum[]){CStringGetTextDatum(source), CStringGetTextDatum(copy)});
 	ces_slot_acquire(copy);
 	AtEOXact_GUC(true, settings_level);
+}
+
+/* The same, for the catch-up worker. */
+void
+ces_slot_copy(CesFeature feature)
+{
+	char source[NAMEDATALEN];
+
+	ces_feature_slot_name(feature, MyDatabaseId, source);
+	ces_slot_copy_as(feature, psprintf("%s_catch_up", source));
 }
 
 /* Lets go of the WAL before "lsn", in the slot that we hold. */

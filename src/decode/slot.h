@@ -29,6 +29,7 @@ extern bool ces_slot_is_available(void);
 
 extern void ces_slot_permit_plugin(void);
 extern XLogRecPtr ces_slot_create(CesFeature feature);
+extern void ces_slot_copy_as(CesFeature feature, const char *copy);
 extern void ces_slot_copy(CesFeature feature);
 extern void ces_slot_confirm(XLogRecPtr lsn);
 

@@ -60,6 +60,7 @@ typedef struct CesOutlet CesOutlet;
 struct CesOutlet
 {
 	bool lacks_registry;
+	bool is_for_people; /* a binary encoding gives way to JSON, which has the same facts */
 
 	/* Returns the group's channel, or NULL if its events are not wanted here. */
 	CesChannel *(*channel)(CesOutlet *outlet, const CesGroupConfig *group);
@@ -101,7 +102,9 @@ ces_outlet_format(const CesOutlet *outlet, const CesGroupConfig *group)
 {
 	const CesFormat *format = ces_format_by_name(group->encoding);
 
-	return outlet->lacks_registry && format->without_registry ? format->without_registry : format;
+	if (outlet->lacks_registry && format->without_registry)
+		format = format->without_registry;
+	return outlet->is_for_people && !format->is_text ? ces_format_by_name("JSON") : format;
 }
 
 /* Allows for Kafka's framing of a record and of its batch, and for our header. */

@@ -12,14 +12,19 @@
 #include "decode/relations.h"
 #include "event/projection.h"
 #include "event/route.h"
+#include "format/value/sqlserver.h"
 
 static CesValueWriter *
-make_writers(const CesTable *table)
+make_writers(CesTable *table, const CesGroupConfig *group)
 {
 	CesValueWriter *writers = palloc(table->column_count * sizeof(CesValueWriter));
 
 	for (int i = 0; i < table->column_count; i++)
+	{
 		ces_value_writer_init(&writers[i], &table->columns[i]);
+		if (ces_has_sqlserver_values(group->format_options))
+			ces_sqlserver_adapt(&table->columns[i], &writers[i]);
+	}
 	return writers;
 }
 
@@ -60,7 +65,8 @@ ces_route_complete(CesRoute *route, CesOutlet *outlet, Relation leaf)
 	ces_project_table(table, route->members, leaf, route->format);
 	route->masker = ces_masker_create(table, route->members, leaf);
 
-	route->view = (CesTableView){.group = group, .table = table, .writers = make_writers(table)};
+	route->view =
+		(CesTableView){.group = group, .table = table, .writers = make_writers(table, group)};
 	route->filter = ces_filter_create(route->members, leaf);
 	ces_shaper_init(&route->shaper, table, llast(route->members), route->format);
 	ces_key_prepare(&route->key, &route->view, member);

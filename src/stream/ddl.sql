@@ -180,7 +180,7 @@ BEGIN
     PERFORM ces_internal.send_control(
         'ddl', ddl.relid, m.group_id, operation, array_to_json(ARRAY[ddl.schema_name, ddl.table_name])::text,
         (jsonb_build_object('db', current_database(), 'schema', ddl.schema_name, 'tbl', ddl.table_name)
-         || (change - '{number, has_rows, respells, collation, new_collation}'::text[]))::text);
+         || (ces_internal.spelled_change(m, change) - '{number, has_rows, respells, collation, new_collation}'::text[]))::text);
 END $$;
 
 -- "change" is as the group's consumers would see it.
@@ -207,10 +207,12 @@ DECLARE
     g ces.group_config;
     change jsonb;
     seen jsonb;
+    changes jsonb[] := ddl.changes;
 BEGIN
     FOR was IN SELECT member.* FROM ces.group_member AS member JOIN ces.group_config USING (group_id)
                WHERE relid = ddl.relid ORDER BY name LOOP
         SELECT * INTO g FROM ces.group_config WHERE group_id = was.group_id;
+        ddl.changes := ces_internal.with_sqlserver_respellings(changes, g, was);
         m := was;
         IF ddl.is_done THEN
             m := ces_internal.following_masks(ces_internal.following_columns(ces_internal.following_pattern(m, ddl), ddl), ddl);

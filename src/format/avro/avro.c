@@ -12,6 +12,7 @@
 #include "format/cloudevents.h"
 #include "format/column_list.h"
 #include "format/json/row.h"
+#include "format/value/sqlserver.h"
 
 typedef struct AvroTable
 {
@@ -109,7 +110,7 @@ prepare(const CesTableView *view)
 		avro->key_openings[i] = ces_buffer_take(&buffer);
 	}
 
-	avro->rows = ces_row_writer_create(table, 0);
+	avro->rows = ces_row_writer_create(view, 0);
 	pfree(buffer.data);
 	return avro;
 }
@@ -222,6 +223,7 @@ const CesFormat ces_avro_format = {
 	.content_type = "application/avro",
 	.has_partial_rows = true,
 	.can_cut = true,
+	.options = ces_value_options,
 	.prepare = prepare,
 	.encode_row = encode_row,
 	.encode_ddl = ces_cloudevents_encode_ddl,

@@ -13,6 +13,7 @@
 #include "format/column_list.h"
 #include "format/json/json.h"
 #include "format/json/row.h"
+#include "format/value/sqlserver.h"
 
 /* A quotation mark of the data, as the envelope spells it. */
 #define Q "\\\""
@@ -75,7 +76,7 @@ prepare(const CesTableView *view)
 		json->key_openings[i] = ces_buffer_take(&buffer);
 	}
 
-	json->rows = ces_row_writer_create(table, STRING_DEPTH);
+	json->rows = ces_row_writer_create(view, STRING_DEPTH);
 	pfree(buffer.data);
 	return json;
 }
@@ -196,6 +197,7 @@ const CesFormat ces_json_format = {
 	.is_text = true,
 	.has_partial_rows = true,
 	.can_cut = true,
+	.options = ces_value_options,
 	.prepare = prepare,
 	.encode_row = encode_row,
 	.encode_ddl = ces_cloudevents_encode_ddl,

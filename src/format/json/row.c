@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 
 #include "format/json/row.h"
+#include "format/value/sqlserver.h"
 
 /* A value that was cut is followed by this key and its column's name, with its whole length. */
 #define CUT_MARKER "__$cut:"
@@ -24,6 +25,7 @@
 struct CesRowWriter
 {
 	int depth;
+	bool is_sqlserver;
 	CesText quote;
 	CesText labels[FLEXIBLE_ARRAY_MEMBER]; /* for each column: ,"name":" */
 };
@@ -62,8 +64,9 @@ append_label(CesBuffer *buffer, const CesRowWriter *writer, const char *prefix, 
 
 /* "depth" is how many JSON strings the object will be inside. */
 CesRowWriter *
-ces_row_writer_create(const CesTable *table, int depth)
+ces_row_writer_create(const CesTableView *view, int depth)
 {
+	const CesTable *table = view->table;
 	CesRowWriter *writer =
 		palloc(offsetof(CesRowWriter, labels) + table->column_count * sizeof(CesText));
 	CesBuffer buffer;
@@ -71,6 +74,7 @@ ces_row_writer_create(const CesTable *table, int depth)
 	ces_buffer_init(&buffer);
 	ces_append_escaped(&buffer, ces_text("\""), depth);
 	writer->depth = depth;
+	writer->is_sqlserver = ces_has_sqlserver_values(view->group->format_options);
 	writer->quote = take_padded(&buffer);
 
 	for (int i = 0; i < table->column_count; i++)
@@ -86,8 +90,10 @@ static void
 append_limited_value(CesBuffer *buffer, const CesRowWriter *writer, const CesColumn *column,
 					 const CesLimitedValue *value)
 {
-	CesText text = column->base_type == BYTEAOID ? ces_bytea_text(value->text) : value->text;
+	CesText text = value->text;
 
+	if (column->base_type == BYTEAOID)
+		text = writer->is_sqlserver ? ces_sqlserver_bytes(text) : ces_bytea_text(text);
 	ces_append_escaped(buffer, text, writer->depth + 1);
 	if (value->whole_length > 0)
 	{
@@ -103,6 +109,13 @@ append_absence(CesBuffer *buffer, const CesRowWriter *writer, const CesColumn *c
 	append_label(buffer, writer, ABSENT_MARKER, column->name);
 	ces_append_literal(buffer, "1");
 	ces_append_text(buffer, writer->quote);
+}
+
+static inline void
+append_null(CesBuffer *buffer, const CesRowWriter *writer)
+{
+	buffer->length -= writer->quote.length;
+	ces_append_literal(buffer, "null");
 }
 
 /* "image" is event->old or event->new; NULL gives an empty object. */
@@ -121,7 +134,16 @@ ces_append_row(CesBuffer *buffer, const CesRowWriter *writer, const CesEvent *ev
 
 		if (!ces_event_image_shows(image, i))
 		{
-			if (ces_event_image_lacks(image, column))
+			/* SQL Server's consumers look up each of "cols" in the row, and fail if it is not
+			 * there. */
+			bool needs_null = writer->is_sqlserver && (event->carried == NULL || event->carried[i]);
+
+			if (needs_null)
+			{
+				append_padded(buffer, writer->labels[i]);
+				append_null(buffer, writer);
+			}
+			if (needs_null || ces_event_image_lacks(image, column))
 				append_absence(buffer, writer, column);
 			continue;
 		}
@@ -129,8 +151,7 @@ ces_append_row(CesBuffer *buffer, const CesRowWriter *writer, const CesEvent *ev
 		append_padded(buffer, writer->labels[i]);
 		if (image->nulls[column->source])
 		{
-			buffer->length -= writer->quote.length;
-			ces_append_literal(buffer, "null");
+			append_null(buffer, writer);
 			continue;
 		}
 

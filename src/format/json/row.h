@@ -9,7 +9,7 @@
 
 typedef struct CesRowWriter CesRowWriter;
 
-extern CesRowWriter *ces_row_writer_create(const CesTable *table, int depth);
+extern CesRowWriter *ces_row_writer_create(const CesTableView *view, int depth);
 extern void ces_append_row(CesBuffer *buffer, const CesRowWriter *writer, const CesEvent *event,
 						   const CesEventImage *image);
 

@@ -156,8 +156,8 @@ put_date(char *out, Datum value)
 	return ces_put_two_digits(out, day);
 }
 
-static char *
-put_timestamp(char *out, Datum value)
+char *
+ces_put_timestamp(char *out, Datum value)
 {
 	int64 time = DatumGetTimestamp(value) % USECS_PER_DAY;
 	DateADT date = DatumGetTimestamp(value) / USECS_PER_DAY - (time < 0);
@@ -187,7 +187,7 @@ put_timestamp(char *out, Datum value)
 static char *
 put_timestamptz(char *out, Datum value)
 {
-	out = put_timestamp(out, value);
+	out = ces_put_timestamp(out, value);
 	return out ? ces_put_literal(out, "+00") : NULL;
 }
 
@@ -205,7 +205,7 @@ static const struct
 	{NUMERICOID, put_numeric},
 	{UUIDOID, put_uuid},
 	{DATEOID, put_date},
-	{TIMESTAMPOID, put_timestamp},
+	{TIMESTAMPOID, ces_put_timestamp},
 	{TIMESTAMPTZOID, put_timestamptz},
 };
 
