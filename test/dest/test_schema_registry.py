@@ -108,13 +108,17 @@ def test_a_refused_schema_stops_the_group_until_it_is_taken(db, mock, registry, 
     assert mock.count(group.topic) == 1
     assert len(registry.subjects[f"{group.topic}-value"]) == 1
 
-    # Only the registry is asked again, and the log is left alone.
+    # The log is read again only once the registry has taken the schema, however long that takes.
     position, asked = db.cluster.log_position(), len(registry.requests)
-    wait_until(lambda: len(registry.requests) >= asked + 4)
+    registry.may_answer.clear()
+    wait_until(lambda: len(registry.requests) > asked)
+    assert not db.call("ces.wait_for_delivery", "0.5 s")
     assert rewinds(db, position) == 0
 
     registry.checks_compatibility = False
+    registry.may_answer.set()
     assert ids(registry, group) == [1, 2, 3]
+    assert rewinds(db, position) == 1
     group.wait_for_state("streaming")
 
 
