@@ -146,6 +146,9 @@ need() {
 		need_python avro
 		need_jars avro.pom.xml
 		;;
+	sinks)
+		need_jars jdbc-sink.pom.xml flink.pom.xml
+		;;
 	bench)
 		need_private_build
 		need_python run
