@@ -197,6 +197,8 @@ send_control(Decoder *decoder, ReorderBufferTXN *txn, Relation relation,
 		decoder->missed.is_guarded = true;
 		return;
 	}
+	if (ces_missed_take_repeat(&decoder->missed, &control))
+		return;
 	if (!decoder->has_begun)
 		begin_for_sink(decoder, txn);
 	decoder->sink->control(decoder->sink, &control);
@@ -220,7 +222,10 @@ static void
 settle_truncations(Decoder *decoder, ReorderBufferTXN *txn)
 {
 	if (decoder->awaits_guards)
+	{
 		send_missed(decoder, txn, decoder->missed.truncations);
+		ces_missed_note_sent(&decoder->missed);
+	}
 	decoder->missed.truncations = decoder->missed.truncated = NIL;
 }
 

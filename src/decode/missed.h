@@ -20,6 +20,7 @@ typedef struct CesMissed
 	List *losses;		  /* CesControls of the kind "missed" */
 	List *truncated;	  /* OIDs of the tables whose truncation may be unannounced */
 	List *truncations;	  /* CesControls that would announce that */
+	List *sent_early;	  /* those that rows have forced out ahead of the guards' own */
 } CesMissed;
 
 extern void ces_missed_begin(CesMissed *missed);

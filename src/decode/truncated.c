@@ -4,13 +4,15 @@
  *
  * They are control records like those of announce_ddl(), but that a partition has no bound.  The
  * guards' own come after the truncation, so the decoder holds ours back until it has to know: at
- *the next row of a truncated table, or at the commit.
+ * the next row of a truncated table, or at the commit.  If a trigger or a subscription wrote that
+ * row, the guards' record is still to come.  It is dropped, or a consumer would lose the new rows.
  */
 #include "postgres.h"
 
 #include "catalog/pg_inherits.h"
 #include "commands/dbcommands.h"
 #include "miscadmin.h"
+#include "utils/fmgrprotos.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -99,6 +101,11 @@ ces_missed_note_truncation(CesMissed *missed, int count, Relation relations[])
 		roots = list_concat_unique_oid(roots, ces_lineage(relations[i]));
 	}
 
+	/* The guards tell only once of a subscription's truncations, and that now covers this one. */
+	foreach(part, missed->sent_early)
+		if (list_member_oid(roots, ((CesControl *) lfirst(part))->relid))
+			missed->sent_early = foreach_delete_current(missed->sent_early, part);
+
 	foreach(root, roots)
 	{
 		foreach(member, ces_members_load(lfirst_oid(root)))
@@ -113,4 +120,42 @@ ces_missed_note_truncation(CesMissed *missed, int count, Relation relations[])
 	if (missed->truncations != NIL)
 		missed->truncated = list_concat(missed->truncated, truncated);
 	MemoryContextSwitchTo(previous);
+}
+
+/* Call this when "truncations" have been sent. */
+void
+ces_missed_note_sent(CesMissed *missed)
+{
+	MemoryContext previous = MemoryContextSwitchTo(missed->memory);
+
+	missed->sent_early = list_concat(missed->sent_early, missed->truncations);
+	MemoryContextSwitchTo(previous);
+}
+
+static Datum
+payload_of(const CesControl *control)
+{
+	return DirectFunctionCall1(jsonb_in, CStringGetDatum(control->payload));
+}
+
+/* Returns whether the guards' record tells of a truncation whose event has been sent. */
+bool
+ces_missed_take_repeat(CesMissed *missed, const CesControl *control)
+{
+	ListCell *cell;
+
+	foreach(cell, missed->sent_early)
+	{
+		const CesControl *sent = lfirst(cell);
+
+		if (strcmp(control->kind, sent->kind) == 0 && control->relid == sent->relid &&
+			memcmp(control->group_id, sent->group_id, sizeof(pg_uuid_t)) == 0 &&
+			DatumGetBool(
+				DirectFunctionCall2(jsonb_contains, payload_of(control), payload_of(sent))))
+		{
+			missed->sent_early = list_delete_cell(missed->sent_early, cell);
+			return true;
+		}
+	}
+	return false;
 }

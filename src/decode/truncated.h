@@ -8,5 +8,7 @@
 #include "decode/missed.h"
 
 extern void ces_missed_note_truncation(CesMissed *missed, int count, Relation relations[]);
+extern void ces_missed_note_sent(CesMissed *missed);
+extern bool ces_missed_take_repeat(CesMissed *missed, const CesControl *control);
 
 #endif
