@@ -215,6 +215,7 @@ BEGIN
                                           array_agg(n ORDER BY place), statement, issuer)
     FROM unnest(notes) WITH ORDINALITY AS u (n, place), ces_internal.noted_roots(n) AS root
     GROUP BY root ORDER BY min(place);
+    PERFORM ces_internal.guard_deletes(notes);
     PERFORM ces_internal.follow_ddl(n) FROM unnest(notes) AS n;
     PERFORM ces_internal.list_naming_columns((n->>'relid')::oid) FROM unnest(notes) AS n;
 

@@ -22,6 +22,7 @@
 #include "catalog/config.h"
 #include "ddl/database.h"
 #include "ddl/dump.h"
+#include "ddl/emptying.h"
 #include "ddl/hooks.h"
 #include "ddl/names.h"
 #include "ddl/hypertable.h"
@@ -160,6 +161,7 @@ run_guarded(CesStatement *statement, void *call)
 
 	ces_release_types(statement, tree);
 	ces_note_targets(statement, tree);
+	ces_empty_before_truncation(statement, tree);
 	run_utility(call);
 	ces_note_changed_types(statement, tree);
 }

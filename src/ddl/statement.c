@@ -279,9 +279,10 @@ ces_statement_remember(CesStatement *statement, List **list, Oid relid)
 {
 	MemoryContext previous = MemoryContextSwitchTo(statement->memory);
 
-	Assert(list == &statement->truncated || list == &statement->attached ||
-		   list == &statement->reshaped || list == &statement->touched ||
-		   list == &statement->reparented || list == &statement->dropped);
+	Assert(list == &statement->truncated || list == &statement->emptied ||
+		   list == &statement->attached || list == &statement->reshaped ||
+		   list == &statement->touched || list == &statement->reparented ||
+		   list == &statement->dropped);
 	*list = lappend_oid(*list, relid);
 	MemoryContextSwitchTo(previous);
 }
@@ -375,9 +376,14 @@ finish(CesStatement *statement)
 	list_sort(statement->truncated, list_oid_cmp);
 	list_deduplicate_oid(statement->truncated);
 	foreach(cell, statement->truncated)
-		if (was_truncated(lfirst_oid(cell)))
-			ces_statement_note(statement, lfirst_oid(cell),
-							   (CesIntent){.kind = CES_INTENT_TRUNCATED});
+	{
+		Oid relid = lfirst_oid(cell);
+		const char *subject = list_member_oid(statement->emptied, relid) ? "emptied" : NULL;
+
+		if (was_truncated(relid))
+			ces_statement_note(statement, relid,
+							   (CesIntent){.kind = CES_INTENT_TRUNCATED, .subject = subject});
+	}
 	list_sort(statement->attached, list_oid_cmp);
 	list_deduplicate_oid(statement->attached);
 	foreach(cell, statement->attached)

@@ -54,6 +54,7 @@ typedef struct CesStatement
 	List *notes;	   /* jsonb */
 	List *truncated;   /* these two hold tables that are noted at the end */
 	List *attached;
+	List *emptied;	  /* tables whose rows were deleted ahead of their truncation */
 	List *reshaped;	  /* relations, tracked or not, that gained or lost a column */
 	List *touched;	  /* for patterns.c: relations that were made or altered, */
 	List *reparented; /* those that gained or lost a parent, */

@@ -20,6 +20,7 @@
 #include "decode/deferred.h"
 #include "decode/lineage.h"
 #include "event/truncation.h"
+#include "format/format.h"
 
 typedef struct Truncation
 {
@@ -32,7 +33,8 @@ typedef struct Truncation
 static MemoryContext memory = NULL;
 static List *truncations = NIL;
 
-/* A group that has asked for DDL events gets one for a truncation; see decode/truncated.c. */
+/* A group that has asked for DDL events gets one for a truncation; see decode/truncated.c.  That is
+ * enough unless it needs deletes. */
 static void
 note_for_groups(Oid relid, const char *table, const char *reason)
 {
@@ -48,7 +50,8 @@ note_for_groups(Oid relid, const char *table, const char *reason)
 		MemoryContext previous;
 		Truncation *truncation;
 
-		if (group == NULL || (reason == NULL && member->ddl_events))
+		if (group == NULL ||
+			(reason == NULL && member->ddl_events && !ces_format_extras(group).needs_deletes))
 			continue;
 		previous = MemoryContextSwitchTo(memory);
 		truncation = palloc(sizeof(Truncation));

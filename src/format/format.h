@@ -40,6 +40,7 @@ typedef struct CesFormatExtras
 
 	/* A table's truncation is an event for encode_row(), and no DDL event. */
 	bool has_truncations;
+	bool needs_deletes; /* its consumers learn of a truncation only by a delete for each row */
 	int heartbeat_ms;
 
 	/* These are for a format whose records name their schemas. */

@@ -18,7 +18,13 @@ def test_changes_have_typed_keys_and_values(db, mock, registry):
                                   ssn text)""")
     mock.create_topic("shop.t")
     group = Stream.create(
-        db, mock, topic="shop.{table}", group="g", ddl_events=1, **registry.options()
+        db,
+        mock,
+        topic="shop.{table}",
+        group="g",
+        ddl_events=1,
+        partition_key_scheme="Table",
+        **registry.options(),
     )
     group.add("t", column_masks="ssn=redact:3")
     db.execute("""INSERT INTO t VALUES (-1, -1.29, '{é,NULL}', NULL, 0.5, true, 'secret');

@@ -105,7 +105,12 @@ def create_paused_group(db, kafka, apicurio, prefix, variant, tables):
     for topic in [*variant.topics, *(f"real.{t}" for t in variant.topics), f"ces-ddl.{prefix}"]:
         kafka.create_topic(topic)
 
-    options = {"ddl_events": 1, "format_options": variant.format_options(), **apicurio.options()}
+    options = {
+        "ddl_events": 1,
+        "partition_key_scheme": "Table",
+        "format_options": variant.format_options(),
+        **apicurio.options(),
+    }
     location = prefix + ".{schema}.{table}"
     Stream.create(db, kafka, *tables, topic=location, group=prefix, **options)
     db.call("ces.pause_stream_group", prefix)
@@ -195,7 +200,13 @@ def test_confluents_deserializer_across_changes_and_outages(db, kafka, apicurio)
     for name in table_names:
         kafka.create_topic(f"c.{name}")
     kafka.create_topic("ces-ddl.c")
-    options = {"topic": "c.{table}", "group": "c", "ddl_events": 1, **apicurio.options()}
+    options = {
+        "topic": "c.{table}",
+        "group": "c",
+        "ddl_events": 1,
+        "partition_key_scheme": "Table",
+        **apicurio.options(),
+    }
     group = Stream.create(db, kafka, *table_names, **options)
 
     def rows(table, start=0):

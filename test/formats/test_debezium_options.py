@@ -170,13 +170,13 @@ def test_a_truncation_is_a_record_before_the_rows_that_follow_it(db, mock):
         CREATE FUNCTION refill() RETURNS trigger LANGUAGE plpgsql
         AS 'BEGIN INSERT INTO public.t VALUES (2); RETURN NULL; END';
         CREATE TRIGGER refill AFTER TRUNCATE ON t EXECUTE FUNCTION refill()""")
-    stream = debezium(db, mock, "t", ddl_events=1)
+    stream = debezium(db, mock, "t", ddl_events=1, partition_key_scheme="Table")
     ddl = side_topic(mock, f"ces-ddl.{stream.group}")
     db.execute("SET LOCAL ces.allow_untracked_ddl = on; INSERT INTO t VALUES (1); TRUNCATE t")
     db.execute("TRUNCATE part")
 
     records = stream.records()
-    assert [value["op"] for value in values(records)] == ["c", "t", "c"]
+    assert [value and value["op"] for value in values(records)] == ["c", "t", "c", "d", None]
     truncation = json.loads(records[1].value)
     assert (records[1].key, truncation["before"], truncation["after"]) == (None, None, None)
     assert truncation["source"]["table"] == "t"
@@ -186,7 +186,7 @@ def test_a_truncation_is_a_record_before_the_rows_that_follow_it(db, mock):
 @pytest.mark.parametrize("options", ["skipped.operations=t", "flatten=true"])
 def test_a_truncation_without_a_record_is_a_ddl_event(db, mock, options):
     db.execute(TABLE)
-    stream = debezium(db, mock, "t", ddl_events=1, options=options)
+    stream = debezium(db, mock, "t", ddl_events=1, options=options, partition_key_scheme="Table")
     ddl = side_topic(mock, f"ces-ddl.{stream.group}")
     db.execute("TRUNCATE t")
 
@@ -207,7 +207,9 @@ def test_a_compacted_topic_is_a_risk_for_truncations(db, mock):
     db.execute(TABLE)
     for name, options in {"sends": None, "skips": "skipped.operations=t"}.items():
         compact = {"topic_options": "cleanup.policy=compact", "ddl_events": 1}
-        debezium(db, mock, "t", options=options, group=name, **compact)
+        debezium(
+            db, mock, "t", options=options, group=name, partition_key_scheme="Table", **compact
+        )
 
     (warning,) = [row for row in db.rows("SELECT * FROM ces.check_setup()") if "TRUNC" in str(row)]
     assert "sends" in str(warning)
@@ -215,7 +217,7 @@ def test_a_compacted_topic_is_a_risk_for_truncations(db, mock):
 
 def test_a_parent_is_truncated_only_with_its_childrens_rows(db, mock):
     db.execute(f"{TABLE}; CREATE TABLE kid () INHERITS (t); INSERT INTO kid VALUES (1)")
-    stream = debezium(db, mock, "t", ddl_events=1)
+    stream = debezium(db, mock, "t", ddl_events=1, partition_key_scheme="Table")
     db.execute("TRUNCATE ONLY t")
     assert stream.records() == []
     db.execute("TRUNCATE t")

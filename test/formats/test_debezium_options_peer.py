@@ -119,7 +119,9 @@ def write(db, tables):
     db.execute("""UPDATE everything SET "integer" = 5 WHERE id = 0; UPDATE defaults SET id = 2;
                   DELETE FROM everything WHERE id = 1""")
     # Debezium names a BEGIN after the first change that it reads, and ces after the first it sends.
-    db.execute("DELETE FROM defaults; TRUNCATE defaults, extras; INSERT INTO extras VALUES (0)")
+    # The tables are empty by the TRUNCATE, since ces sends deletes where Debezium would skip it.
+    db.execute("""DELETE FROM defaults; DELETE FROM extras; TRUNCATE defaults, extras;
+                  INSERT INTO extras VALUES (0)""")
     for table in [*tables, "defaults"]:
         db.execute(f"INSERT INTO {table} VALUES (999)")
 
@@ -183,6 +185,7 @@ def start(db, kafka, debezium, prefix, variant, tables, **table_options):
         encoding="Debezium",
         include_schemas=variant.schemas,
         ddl_events=1,
+        partition_key_scheme="Table",
         format_options=variant.format_options(),
     )
     for table in tables:

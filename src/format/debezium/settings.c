@@ -41,6 +41,13 @@ typedef enum Option
 	OPTION_COUNT
 } Option;
 
+typedef enum Skipped
+{
+	SKIP_WHERE_NEEDED,
+	SKIP_NONE,
+	SKIP_TRUNCATIONS
+} Skipped;
+
 #define ONE_OF(...) CES_OPTION_CHOICE, .choices = ((const char *const[]){__VA_ARGS__, NULL})
 
 /* Choices are in the order of their enums. */
@@ -55,7 +62,7 @@ const CesFormatOption ces_debezium_options[OPTION_COUNT + 1] = {
 	[PLACEHOLDER] = {"unavailable.value.placeholder", CES_OPTION_TEXT,
 					 .fallback = "__debezium_unavailable_value"},
 	[TOMBSTONES] = {"tombstones.on.delete", CES_OPTION_BOOLEAN, .fallback = "true"},
-	[SKIPPED_OPERATIONS] = {"skipped.operations", ONE_OF("none", "t")},
+	[SKIPPED_OPERATIONS] = {"skipped.operations", ONE_OF("auto", "none", "t")},
 	[TRANSACTIONS] = {"provide.transaction.metadata", CES_OPTION_BOOLEAN, .fallback = "false"},
 	[HEARTBEAT_INTERVAL] = {"heartbeat.interval.ms", CES_OPTION_NUMBER, .fallback = "0"},
 	[PREFIX] = {"topic.prefix", CES_OPTION_TEXT},
@@ -147,7 +154,12 @@ ces_debezium_describe_extras(const CesGroupConfig *group, CesFormatExtras *extra
 	const List *chosen = group->format_options;
 	const char *prefix = topic_prefix(group);
 
-	extras->has_truncations = choice_of(SKIPPED_OPERATIONS) == 0 && !boolean_of(FLATTEN);
+	/* stream/truncation.sql gives the reason, and ces_internal.sends_truncations() must agree. */
+	extras->has_truncations = choice_of(SKIPPED_OPERATIONS) != SKIP_TRUNCATIONS &&
+							  !boolean_of(FLATTEN) &&
+							  (group->partition_scheme == CES_PARTITION_TABLE ||
+							   group->partition_scheme == CES_PARTITION_STREAM_GROUP);
+	extras->needs_deletes = !extras->has_truncations;
 	extras->heartbeat_ms = number_of(HEARTBEAT_INTERVAL);
 
 	extras->topics[CES_DDL_TOPIC] = topic_name(text_of(DDL_TOPIC), "ces-ddl", prefix);
