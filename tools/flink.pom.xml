@@ -29,12 +29,7 @@
     </dependency>
     <dependency>
       <groupId>org.apache.flink</groupId>
-      <artifactId>flink-sql-client</artifactId>
-      <version>2.2.1</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.flink</groupId>
-      <artifactId>flink-table-api-java-uber</artifactId>
+      <artifactId>flink-table-api-java-bridge</artifactId>
       <version>2.2.1</version>
     </dependency>
     <dependency>

@@ -62,10 +62,11 @@ class Connect(Server):
         *,
         java_options: Sequence[str] = QUICK_START,
         with_avro: bool = False,
+        jars: str = "debezium",
     ) -> None:
         super().__init__("connect")
         self._port = free_port()
-        self._classpath = ":".join(map(classpath, ["debezium", *["avro"] * with_avro]))
+        self._classpath = ":".join(map(classpath, [jars, *["avro"] * with_avro]))
         self._java = ["java", *java_options, "-XX:-UsePerfData", "-Duser.timezone=UTC"]
         self._properties = {
             "bootstrap.servers": kafka.address,
@@ -104,6 +105,13 @@ class Connect(Server):
         if response.status >= http.HTTPStatus.BAD_REQUEST:
             raise RuntimeError(f"Kafka Connect refused {method} {path}: {reply}")
         return json.loads(reply or "null")
+
+    def check(self, connector: str) -> None:
+        """Raises if the connector has failed."""
+        status = self.request("GET", f"/connectors/{connector}/status")
+        for part in (status["connector"], *status["tasks"]):
+            if part["state"] == "FAILED":
+                raise RuntimeError(f"{connector} failed:\n{part['trace'][:8000]}")
 
 
 @dataclass(frozen=True)
@@ -153,10 +161,7 @@ class Debezium:
 
     def check(self) -> None:
         """Raises if the connector has failed."""
-        status = self.connect.request("GET", f"/connectors/{self.name}/status")
-        for part in (status["connector"], *status["tasks"]):
-            if part["state"] == "FAILED":
-                raise RuntimeError(f"Debezium failed:\n{part['trace'][:4000]}")
+        self.connect.check(self.name)
 
     def walsender_pid(self) -> int | None:
         query = "SELECT active_pid FROM pg_replication_slots WHERE slot_name = %s"
