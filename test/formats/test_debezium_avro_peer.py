@@ -200,13 +200,7 @@ def test_confluents_deserializer_across_changes_and_outages(db, kafka, apicurio)
     for name in table_names:
         kafka.create_topic(f"c.{name}")
     kafka.create_topic("ces-ddl.c")
-    options = {
-        "topic": "c.{table}",
-        "group": "c",
-        "ddl_events": 1,
-        "partition_key_scheme": "Table",
-        **apicurio.options(),
-    }
+    options = {"topic": "c.{table}", "group": "c", "ddl_events": 1, **apicurio.options()}
     group = Stream.create(db, kafka, *table_names, **options)
 
     def rows(table, start=0):
