@@ -6,15 +6,6 @@
   <artifactId>test-jdbc-sink</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
-  <!-- Debezium's own POMs name these. With them turned off, all comes from Maven Central. -->
-  <repositories>
-    <repository>
-      <id>confluent</id>
-      <url>file:///nonexistent</url>
-      <releases><enabled>false</enabled></releases>
-      <snapshots><enabled>false</enabled></snapshots>
-    </repository>
-  </repositories>
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>

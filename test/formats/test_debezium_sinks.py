@@ -1,4 +1,4 @@
-"""Debezium's JDBC sink and Flink stay equal to the tables, with the settings that the manual gives."""
+"""Debezium's JDBC sink and Flink stay equal to the tables, with the manual's settings."""
 
 import random
 import re

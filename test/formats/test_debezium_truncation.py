@@ -1,4 +1,4 @@
-"""A TRUNCATE leaves a consumer of Debezium's records with the right rows, in any order of reading."""
+"""A TRUNCATE leaves a consumer of Debezium's records with the right rows, however it reads."""
 
 import json
 from functools import partial

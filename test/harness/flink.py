@@ -13,7 +13,7 @@ _OPENED = [f"--add-opens=java.base/java.{name}=ALL-UNNAMED" for name in ("lang",
 
 
 class Flink(Server):
-    """The last statement inserts one row, which keeps changing, into a table of the kind 'print'."""
+    """The last statement inserts one changing row into a table of the kind 'print'."""
 
     def __init__(self, statements: Sequence[str]) -> None:
         super().__init__("flink")

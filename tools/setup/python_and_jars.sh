@@ -35,7 +35,7 @@ fetch_jars() {
 		jars=$CES_CACHE/jars/${pom%.pom.xml}
 		rm -rf "$jars"
 		install -D -m 644 "tools/$pom" "$jars/pom.xml"
-		mvn -q -B -f "$jars/pom.xml" dependency:copy-dependencies \
+		mvn -q -B -gs tools/maven-settings.xml -f "$jars/pom.xml" dependency:copy-dependencies \
 			-DincludeScope=runtime -DoutputDirectory="$jars"
 		mark_current "$pom"
 	done
