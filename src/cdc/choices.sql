@@ -65,6 +65,18 @@ BEGIN
     END IF;
 END $$;
 
+-- Returns an instance that has only what depends on its table.
+CREATE FUNCTION ces_internal.sourced_instance(source regclass, allow_partition_switch boolean) RETURNS ces.capture_instance
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    i ces.capture_instance;
+BEGIN
+    SELECT c.oid, n.nspname, c.relname, (c.relkind = 'p' OR c.relhassubclass) AND allow_partition_switch IS TRUE
+    INTO i.source, i.source_schema, i.source_table, i.partition_switch
+    FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace WHERE c.oid = source;
+    RETURN i;
+END $$;
+
 -- PostgreSQL cuts names at 63 bytes.  A query function's name has the longest prefix, so if two
 -- instances' objects collide at all, those functions do.
 CREATE FUNCTION ces_internal.choose_instance_name(input text, i ces.capture_instance) RETURNS text

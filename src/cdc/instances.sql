@@ -90,9 +90,7 @@ BEGIN
     -- Consumers hand over to a second instance at its first LSN, so no write may commit after that.
     PERFORM ces_internal.lock_writers_out(i.source, for_good => EXISTS (SELECT FROM ces.capture_instance WHERE source = i.source));
 
-    SELECT n.nspname, c.relname, (c.relkind = 'p' OR c.relhassubclass) AND allow_partition_switch::boolean IS TRUE
-    INTO i.source_schema, i.source_table, i.partition_switch
-    FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace WHERE c.oid = i.source;
+    i := ces_internal.sourced_instance(i.source, allow_partition_switch::boolean);
     i.name := ces_internal.choose_instance_name(capture_instance, i);
     key := ces_internal.choose_key(i.source, index_name);
     i.index_name := (SELECT relname FROM pg_class WHERE oid = key.indexrelid);

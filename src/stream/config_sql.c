@@ -13,6 +13,7 @@
 #include "format/format.h"
 
 PG_FUNCTION_INFO_V1(ces_sql_encodings);
+PG_FUNCTION_INFO_V1(ces_sql_group_exists);
 PG_FUNCTION_INFO_V1(ces_sql_parse_format_options);
 PG_FUNCTION_INFO_V1(ces_sql_side_topics);
 
@@ -38,6 +39,12 @@ ces_sql_encodings(PG_FUNCTION_ARGS)
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
 	return (Datum) 0;
+}
+
+Datum
+ces_sql_group_exists(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(ces_group_load(PG_GETARG_UUID_P(0)) != NULL);
 }
 
 /* Arguments: the options as typed, and the encoding. */

@@ -1,10 +1,23 @@
 -- The outbox: an application's own events, sent if and only if their transaction commits.
 
+-- This does not go by the transaction's snapshot.
+CREATE FUNCTION ces_internal.group_exists(group_id uuid) RETURNS boolean
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'ces_sql_group_exists';
+
 CREATE FUNCTION ces_internal.emit(stream_group_name text, type text, data jsonb, key text DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
-    g ces.group_config := ces_internal.find_group(stream_group_name);
+    g ces.group_config;
 BEGIN
+    -- ces.apply() keeps us out of this table while it replaces a group, and we must then find the new one.
+    LOCK TABLE ces.control IN ROW EXCLUSIVE MODE;
+    g := ces_internal.find_group(stream_group_name);
+    IF current_setting('transaction_isolation') IN ('repeatable read', 'serializable') AND NOT ces_internal.group_exists(g.group_id) THEN
+        PERFORM ces_internal.fail('serialization_failure', NULL,
+                                  format('could not serialize access due to a change to stream group "%s"', g.name),
+                                  'The transaction might succeed if retried.');
+    END IF;
+
     type := btrim(type, E' \t\r\n');
     IF type IS NULL OR octet_length(type) NOT BETWEEN 1 AND 255 OR type ~ '[[:cntrl:]]' THEN
         PERFORM ces_internal.fail('invalid_parameter_value', NULL,

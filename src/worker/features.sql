@@ -115,17 +115,22 @@ BEGIN
         USING HINT = 'Cancelling this call leaves nothing behind.';
 END $$;
 
--- Enables a feature, or gives a stopped one a new slot.  Changes count from the result on.
-CREATE FUNCTION ces_internal.begin_run(feature text) RETURNS pg_lsn
+CREATE FUNCTION ces_internal.open_slot(feature text) RETURNS pg_lsn
 LANGUAGE plpgsql AS $$
-DECLARE
-    first_lsn pg_lsn;
 BEGIN
     IF pg_current_xact_id_if_assigned() IS NULL THEN
         PERFORM ces_internal.name_blockers();
     END IF;
-    first_lsn := ces_internal.create_slot(feature);
+    RETURN ces_internal.create_slot(feature);
+END $$;
 
+-- Enables a feature, or gives a stopped one a new slot.  Changes count from the result on.  "slot_lsn" is what
+-- open_slot() returned, if the caller has had to do that sooner.
+CREATE FUNCTION ces_internal.begin_run(feature text, slot_lsn pg_lsn DEFAULT NULL) RETURNS pg_lsn
+LANGUAGE plpgsql AS $$
+DECLARE
+    first_lsn pg_lsn := coalesce(slot_lsn, ces_internal.open_slot(feature));
+BEGIN
     DELETE FROM ces.feature AS f WHERE f.name = feature;
     INSERT INTO ces.feature
     SELECT feature, gen_random_uuid(), (pg_control_system()).system_identifier, oid, first_lsn
