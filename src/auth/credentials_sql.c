@@ -11,6 +11,7 @@
 
 PG_FUNCTION_INFO_V1(ces_sql_seal_secret);
 PG_FUNCTION_INFO_V1(ces_sql_reseal_secret);
+PG_FUNCTION_INFO_V1(ces_sql_seals);
 PG_FUNCTION_INFO_V1(ces_sql_empty_bytes);
 PG_FUNCTION_INFO_V1(ces_sql_hidden_out);
 
@@ -29,6 +30,15 @@ ces_sql_reseal_secret(PG_FUNCTION_ARGS)
 	if (secret == NULL)
 		PG_RETURN_NULL();
 	PG_RETURN_BYTEA_P(ces_secret_seal(secret));
+}
+
+/* Arguments: a sealed secret, and a text.  Returns whether that is the secret. */
+Datum
+ces_sql_seals(PG_FUNCTION_ARGS)
+{
+	char *secret = ces_secret_unseal(PG_GETARG_BYTEA_P(0));
+
+	PG_RETURN_BOOL(secret != NULL && strcmp(secret, text_to_cstring(PG_GETARG_TEXT_PP(1))) == 0);
 }
 
 /*

@@ -63,7 +63,7 @@ static const char *
 find_mention(Span text)
 {
 	static const char *const signs[] = {CREATE_ROUTINE, ALTER_ROUTINE, "scoped credential",
-										KEY_PREFIX};
+										KEY_PREFIX, "from_debezium"};
 
 	for (; text.start < text.end; text.start++)
 		for (Size i = 0; i < lengthof(signs); i++)
