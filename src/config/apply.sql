@@ -33,30 +33,37 @@ BEGIN
         steps := steps || ARRAY(SELECT s FROM ces_internal.plan_instances(document, is_dry_run) AS s);
     END IF;
     RETURN ARRAY(SELECT s FROM unnest(steps) AS s
-                 ORDER BY action <> 'remove', array_position(ARRAY['stream group', 'pattern', 'table', 'capture instance'], kind),
+                 ORDER BY action <> 'remove', array_position(ARRAY['stream group', 'pattern', 'table', 'patterns', 'capture instance'], kind),
                           action <> 'change', name COLLATE "C", object_name COLLATE "C");
 END $$;
 
-CREATE FUNCTION ces_internal.take_steps(steps ces_internal.step[], document jsonb, end_lsn pg_lsn) RETURNS void
-LANGUAGE plpgsql AS $$
+-- Returns the tables that joined by a pattern and had no step: they were missed before, or have been made meanwhile.
+CREATE FUNCTION ces_internal.take_steps(steps ces_internal.step[], document jsonb, end_lsn pg_lsn) RETURNS ces_internal.step[]
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     -- These are the groups that are about to end with no backlog, as they are now.
     ending ces.group_config[] := ARRAY(SELECT c FROM unnest(steps) AS e JOIN ces.group_config AS c USING (name)
                                        WHERE kind = 'stream group' AND (action = 'remove' OR replaces) AND discards IS NULL AND NOT suspended);
-    ending_tables regclass[] := ARRAY(SELECT relid FROM ces.group_member JOIN unnest(ending) USING (group_id));
-    -- The key that was chosen for a table holds for as long as the group has Debezium's keys.
-    rekeyed text[] := ARRAY(SELECT name FROM unnest(steps) WHERE kind = 'stream group' AND action = 'change'
-                            AND (settings->'encoding'->>'from' LIKE 'Debezium%') <> (settings->'encoding'->>'to' LIKE 'Debezium%'));
+    ending_tables regclass[];
+    group_changes jsonb := (SELECT jsonb_object_agg(name, settings) FROM unnest(steps) WHERE kind = 'stream group' AND action = 'change');
+    joined ces_internal.step[] := '{}';
     s ces_internal.step;
     g ces.group_config;
     detail text;
     hint text;
 BEGIN
+    -- No table may join a group that is ending.
+    PERFORM ces_internal.hold_off_ddl() FROM unnest(steps) AS e JOIN ces.group_config AS c USING (name) JOIN ces.group_pattern USING (group_id)
+    WHERE kind = 'stream group' AND (action = 'remove' OR replaces) LIMIT 1;
+    ending_tables := ARRAY(SELECT relid FROM ces.group_member JOIN unnest(ending) USING (group_id));
+
     PERFORM ces_internal.drop_instances(steps, document);
     FOREACH s IN ARRAY steps LOOP
+        CONTINUE WHEN s.kind = 'pattern' OR s.action = 'create' AND s.pattern IS NOT NULL;
         CASE s.kind
             WHEN 'stream group' THEN PERFORM ces_internal.apply_group(s, end_lsn);
-            WHEN 'table' THEN PERFORM ces_internal.apply_member(s, keeps_key => s.name <> ALL (rekeyed));
+            WHEN 'table' THEN PERFORM ces_internal.apply_member(s, group_changes->s.name);
+            WHEN 'patterns' THEN joined := joined || ARRAY(SELECT j FROM ces_internal.apply_patterns(s) AS j);
             WHEN 'capture instance' THEN PERFORM ces_internal.apply_instance(s);
         END CASE;
     END LOOP;
@@ -70,6 +77,7 @@ BEGIN
         PERFORM ces_internal.refuse_loss(s) WHERE NOT ces_internal.may_discard(document, g.name);
         PERFORM ces_internal.drain_group(g, ces_internal.wal_end(), clock_timestamp());
     END LOOP;
+    RETURN ARRAY(SELECT j FROM unnest(joined) AS j WHERE (j.name, j.relid) NOT IN (SELECT name, relid FROM unnest(steps) WHERE kind = 'table'));
 EXCEPTION WHEN OTHERS THEN
     GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
     PERFORM ces_internal.fail_at(s.path, SQLSTATE, SQLERRM, detail, hint);
@@ -86,7 +94,9 @@ DECLARE
     steps ces_internal.step[] := ces_internal.plan_steps(document, end_lsn, is_dry_run);
 BEGIN
     PERFORM ces_internal.refuse_loss(s) FROM unnest(steps) AS s WHERE s.discards IS NOT NULL AND NOT ces_internal.may_discard(document, s.name);
-    PERFORM ces_internal.take_steps(steps, document, end_lsn) WHERE NOT is_dry_run;
+    IF NOT is_dry_run THEN
+        steps := steps || ces_internal.take_steps(steps, document, end_lsn);
+    END IF;
     RETURN QUERY SELECT s.action, s.kind, s.name, s.object_name, s.settings, s.discards FROM unnest(enabled || steps) AS s
                  WHERE s.action <> 'change' OR s.settings IS NOT NULL;
 END $$;

@@ -15,7 +15,7 @@ RETURN CASE kind
     WHEN 'document' THEN ces_internal.parameters_of('sp_enable_event_stream')
                          || '{"stream_groups": "list", "capture_instances": "list", "keep_unlisted": "ces.flag", "discard": "names"}'
     WHEN 'stream group' THEN ces_internal.parameters_of('sp_create_event_stream_group') || '{"tables": "list", "paused": "ces.flag"}'
-    WHEN 'table' THEN ces_internal.parameters_of('sp_add_object_to_event_stream_group') - 'stream_group_name'
+    WHEN 'table' THEN ces_internal.parameters_of('sp_add_object_to_event_stream_group') - 'stream_group_name' || '{"exclude": "ces.flag"}'
     WHEN 'capture instance' THEN ces_internal.parameters_of('sp_cdc_enable_table')
 END;
 
@@ -42,26 +42,34 @@ CREATE FUNCTION ces_internal.as_flag(value jsonb) RETURNS boolean IMMUTABLE
 RETURN CASE WHEN ces_internal.unwrap(value #>> '{}') ~* '^(1|t|true|y|yes|on)$' THEN true
             WHEN ces_internal.unwrap(value #>> '{}') ~* '^(0|f|false|n|no|off)$' THEN false END;
 
--- Returns one name of a list, in quotes unless it has them.
+-- Returns one name of a list, in quotes unless it has them or is a regular expression.
 CREATE FUNCTION ces_internal.listed_name(name text) RETURNS text IMMUTABLE
-RETURN CASE WHEN name ~ '^\s*["[]' THEN name ELSE quote_ident(btrim(name)) END;
+RETURN CASE WHEN name ~ '^\s*(["[]|/.+/\s*$)' THEN btrim(name) ELSE quote_ident(btrim(name)) END;
 
--- Columns may be given as an array, and options and masks as an object.  Returns NULL for any other type.
-CREATE FUNCTION ces_internal.as_text(key text, value jsonb) RETURNS text
+CREATE FUNCTION ces_internal.options_text(options jsonb) RETURNS text STABLE
+RETURN ces_internal.format_options_text(ARRAY(SELECT unnest(ARRAY[key, value]) FROM jsonb_each_text(options) WHERE value IS NOT NULL));
+
+-- Columns and masks may be given as an array, and options and masks as an object.  Returns the string that the routine
+-- takes, or an array if there is a regular expression among the columns; or NULL for a value of any other type.
+CREATE FUNCTION ces_internal.as_text(key text, value jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    is_of_columns boolean := key ~ '_(columns|column_list)$|^column_masks$';
+    items text[];
 BEGIN
     IF jsonb_typeof(value) = 'string' THEN
-        RETURN value #>> '{}';
-    ELSIF jsonb_typeof(value) = 'array' AND key ~ '_(columns|column_list)$' AND NOT value @? 'strict $[*] ? (@.type() != "string")' THEN
-        RETURN array_to_string(ARRAY(SELECT ces_internal.listed_name(n) FROM jsonb_array_elements_text(value) AS n), ', ');
+        RETURN CASE WHEN is_of_columns AND value #>> '{}' ~ '^\s*/.+/\s*(=|$)' THEN jsonb_build_array(value) ELSE value END;
+    ELSIF jsonb_typeof(value) = 'array' AND is_of_columns AND NOT value @? 'strict $[*] ? (@.type() != "string")' THEN
+        items := ARRAY(SELECT CASE key WHEN 'column_masks' THEN n ELSE ces_internal.listed_name(n) END FROM jsonb_array_elements_text(value) AS n);
     ELSIF jsonb_typeof(value) <> 'object' OR value @? 'strict $.* ? (@.type() == "object" || @.type() == "array")' THEN
         RETURN NULL;
     ELSIF key = 'column_masks' THEN
-        RETURN array_to_string(ARRAY(SELECT ces_internal.listed_name(e.key) || '=' || coalesce(e.value, 'null')
-                                     FROM jsonb_each_text(value) AS e), ', ');
+        items := ARRAY(SELECT ces_internal.listed_name(e.key) || '=' || coalesce(e.value, 'null') FROM jsonb_each_text(value) AS e);
+    ELSE
+        RETURN CASE WHEN key LIKE '%\_options' THEN to_jsonb(coalesce(ces_internal.options_text(value), '')) END;
     END IF;
-    RETURN CASE WHEN key LIKE '%\_options'
-                THEN coalesce(ces_internal.format_options_text(ARRAY(SELECT unnest(ARRAY[e.key, e.value]) FROM jsonb_each_text(value) AS e)), '') END;
+    RETURN CASE WHEN EXISTS (SELECT FROM unnest(items) AS item WHERE item ~ '^\s*/') THEN to_jsonb(items)
+                ELSE to_jsonb(array_to_string(items, ', ')) END;
 END $$;
 
 CREATE FUNCTION ces_internal.checked_value(path text, key text, type text, value jsonb) RETURNS jsonb
@@ -70,7 +78,7 @@ DECLARE
     result jsonb;
 BEGIN
     IF type = 'text' THEN
-        result := to_jsonb(ces_internal.as_text(key, value));
+        result := ces_internal.as_text(key, value);
     ELSIF type = 'integer' THEN
         result := to_jsonb(substring(ces_internal.unwrap(value #>> '{}') FROM '^([+-]?[0-9]{1,9})(?:\.0*)?$')::integer);
     ELSIF jsonb_typeof(value) = 'array' THEN
@@ -89,7 +97,7 @@ BEGIN
 END $$;
 
 -- Returns the entry with its keys in their proper spelling and its values in their proper types.  A key that is null
--- is left out, and so is an empty list where that means the same as none.
+-- is left out, and so is an empty list or a flag where that means the same as none.
 CREATE FUNCTION ces_internal.checked_entry(path text, entry jsonb, keys jsonb, required text[] DEFAULT '{}') RETURNS jsonb
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -122,9 +130,7 @@ BEGIN
                                                        ELSE 'It has no default.' END);
         END IF;
     END LOOP;
-    RETURN jsonb_strip_nulls(result - ARRAY['stream_groups', 'capture_instances', 'tables'])
-           || coalesce((SELECT jsonb_object_agg(k, result->k) FROM unnest(ARRAY['stream_groups', 'capture_instances', 'tables']) AS k
-                        WHERE result->k <> 'null'), '{}');
+    RETURN result - ARRAY(SELECT e.key FROM jsonb_each(result) AS e WHERE e.value = 'null' OR e.key = 'exclude' AND e.value = 'false');
 END $$;
 
 -- Returns the list with each entry checked, and given its "path".

@@ -31,6 +31,7 @@ BEGIN
         (SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(g)) WHERE keys ? key)
         || jsonb_build_object(
                'destination_credential', ces_internal.name_text(g.credential),
+               'schema_registry_credential', ces_internal.name_text(g.schema_registry_credential),
                'partition_key_scheme', (ces_internal.partition_schemes())[g.partition_scheme],
                'partition_key_column_name', ces_internal.name_text(g.partition_column),
                'include_schemas', g.schemas IS TRUE,
@@ -95,13 +96,28 @@ BEGIN
     WHERE s.group_id = g.group_id AND EXISTS (SELECT FROM pg_class WHERE oid = s.relid);
 END $$;
 
+-- A table that was removed by name is one that the patterns leave out.
+CREATE FUNCTION ces_internal.exported_patterns(g ces.group_config) RETURNS jsonb
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ces_internal.pattern_entries(ces_internal.stored_patterns(g)) || to_jsonb(ARRAY(
+        SELECT DISTINCT jsonb_build_object('object_name', pattern_name, 'exclude', true)
+        FROM ces.pattern_table AS t,
+             ces_internal.checked_pattern(coalesce(t.relid::text, quote_ident(split_part(t.name, '.', 1)) || '.'
+                                                                  || quote_ident(substring(t.name FROM '\.(.*)')))) AS pattern_name
+        WHERE t.group_id = g.group_id AND t.state = 'removed' AND t.name IS NOT NULL
+          AND NOT EXISTS (SELECT FROM ces.group_pattern AS p WHERE p.group_id = g.group_id AND p.pattern = pattern_name)
+        ORDER BY 1));
+END $$;
+
 CREATE FUNCTION ces_internal.exported_tables(g ces.group_config) RETURNS jsonb
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT coalesce(jsonb_agg(jsonb_build_object('object_name', s.relid::text)
+    RETURN ces_internal.exported_patterns(g)
+        || (SELECT coalesce(jsonb_agg(jsonb_build_object('object_name', s.relid::text)
                                       || ces_internal.without_defaults(s.settings, ces_internal.member_defaults(g, s.settings))
                                       ORDER BY s.relid::text COLLATE "C"), '[]')
-            FROM ces_internal.stored_members(g) AS s);
+            FROM ces_internal.stored_members(g) AS s WHERE ces_internal.pattern_of(g.group_id, s.relid) IS NULL);
 END $$;
 
 CREATE FUNCTION ces_internal.captured_numbers(i ces.capture_instance) RETURNS smallint[] STABLE

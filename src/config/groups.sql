@@ -63,9 +63,16 @@ EXCEPTION WHEN OTHERS THEN
     PERFORM ces_internal.fail_at(entry->>'path', SQLSTATE, SQLERRM, detail, hint);
 END $$;
 
--- The rest are only the defaults of the group's tables, or its state.
-CREATE FUNCTION ces_internal.keys_changed_in_place() RETURNS text[] STABLE
-RETURN ces_internal.key_names(ces_internal.parameters_of('alter_stream_group')) || ARRAY['ddl_events', 'max_column_size_kb', 'paused'];
+-- Returns whether these differences cannot be made in place.  Those spelled out are the defaults of its tables, and its state.
+CREATE FUNCTION ces_internal.replaces_group(changes jsonb) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF changes IS NULL THEN
+        RETURN false;
+    END IF;
+    RETURN changes - ces_internal.key_names(ces_internal.parameters_of('alter_stream_group'))
+                   - ARRAY['ddl_events', 'max_column_size_kb', 'paused'] <> '{}';
+END $$;
 
 CREATE FUNCTION ces_internal.plan_groups(document jsonb, end_lsn pg_lsn, is_dry_run boolean) RETURNS SETOF ces_internal.step
 LANGUAGE plpgsql AS $$
@@ -87,8 +94,8 @@ BEGIN
 
         changes := CASE WHEN (w.former).name IS NOT NULL
                         THEN ces_internal.differences(ces_internal.group_settings(w.former), ces_internal.group_settings(g)) END;
-        is_replaced := (changes - ces_internal.keys_changed_in_place() <> '{}') IS TRUE;
-        RETURN QUERY SELECT * FROM ces_internal.plan_members(g, w.former, entry->'tables', is_replaced);
+        is_replaced := ces_internal.replaces_group(changes);
+        RETURN QUERY SELECT * FROM ces_internal.plan_members(g, w.former, entry, changes);
         IF (w.former).name IS NULL THEN
             RETURN NEXT ces_internal.new_step('create', 'stream group', g.name, NULL, entry - ARRAY['path', 'tables', 'stream_group_name'],
                                               entry - 'tables');
@@ -123,6 +130,8 @@ BEGIN
     DELETE FROM ces.group_config WHERE group_id = former.group_id;
     INSERT INTO ces.group_config SELECT g.*;
     UPDATE ces.group_member SET group_id = g.group_id WHERE group_id = former.group_id;
+    UPDATE ces.group_pattern SET group_id = g.group_id WHERE group_id = former.group_id;
+    UPDATE ces.pattern_table SET group_id = g.group_id WHERE group_id = former.group_id;
     PERFORM ces_internal.record_chooser(g, true), ces_internal.take_topics(g), ces_internal.groups_changed();
 END $$;
 

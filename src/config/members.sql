@@ -1,62 +1,40 @@
--- Makes a group's tables match a document.
+-- Makes a group's tables match a document.  Those that come by a pattern are planned here too, but it is
+-- set_patterns() that adds and changes them.
 
-CREATE FUNCTION ces_internal.wanted_member(g ces.group_config, relid regclass, entry jsonb) RETURNS ces.group_member
-LANGUAGE plpgsql AS $$
+CREATE FUNCTION ces_internal.entry_settings(entry jsonb) RETURNS ces_internal.table_settings STABLE
+RETURN jsonb_populate_record(NULL::ces_internal.table_settings, entry);
+
+-- Returns the settings that the table would have.
+CREATE FUNCTION ces_internal.wanted_settings(g ces.group_config, relid regclass, entry jsonb, pattern text, former ces.group_member)
+RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
-    given jsonb := entry - ARRAY['path', 'object_name', 'snapshot', 'allow_partition_switch'];
+    s ces_internal.table_settings;
+    t ces.pattern_table;
     m ces.group_member;
 BEGIN
-    -- Most tables of a large database have no settings, and are spared the planning of a call.
-    IF given = '{}' THEN
-        RETURN ces_internal.new_member(g, relid);
+    IF pattern IS NULL THEN
+        s := ces_internal.entry_settings(entry);
+        m.mirrored := coalesce(s.snapshot::boolean, former.mirrored, false);
+    ELSE
+        t.relid := relid;
+        t.settings := entry;
+        s := ces_internal.ruled_settings(t);
+        m.mirrored := (s.snapshot::boolean OR former.mirrored) IS TRUE;
     END IF;
-    EXECUTE ces_internal.call_text('new_member', given, '$1, $2') INTO m USING g, relid;
-    RETURN m;
+    m.relid := relid;
+    m := ces_internal.with_column_settings(g, ces_internal.with_event_settings(g, m, s), s);
+    RETURN ces_internal.member_settings(m, s.allow_partition_switch::boolean IS TRUE);
 END $$;
 
--- "former" is the table's row, if it has one, and "was" its settings.  In a group that is "replaced", all rows are made anew.
-CREATE FUNCTION ces_internal.plan_member(g ces.group_config, relid regclass, entry jsonb, former ces.group_member, was jsonb,
-                                         is_replaced boolean) RETURNS ces_internal.step
-LANGUAGE plpgsql AS $$
-DECLARE
-    given jsonb := jsonb_build_object('snapshot', former.mirrored IS TRUE) || (entry - ARRAY['path', 'object_name']);
-    m ces.group_member;
-    changes jsonb;
-BEGIN
-    IF was IS NULL THEN
-        PERFORM ces_internal.check_trackable(relid), ces_internal.require_table_owner(relid);
-        m := ces_internal.wanted_member(g, relid, entry);
-        RETURN ces_internal.new_step('create', 'table', g.name, relid, entry - ARRAY['path', 'object_name'], entry);
-    ELSIF NOT is_replaced AND ces_internal.member_defaults(g, given) || given = was THEN
-        RETURN NULL;
-    END IF;
-
-    -- The table may have renamed the column since.
-    g.partition_column := CASE WHEN is_replaced THEN g.partition_column ELSE former.partition_column END;
-    m := ces_internal.wanted_member(g, relid, entry);
-    m.mirrored := (given->'snapshot')::boolean;
-    changes := ces_internal.differences(was, ces_internal.member_settings(m, (given->'allow_partition_switch')::boolean IS TRUE));
-    IF changes IS NULL AND NOT is_replaced THEN
-        RETURN NULL;
-    END IF;
-    PERFORM ces_internal.require_table_owner(relid);
-    RETURN ces_internal.new_step('change', 'table', g.name, relid, changes, entry, replaces => is_replaced);
-END $$;
-
-CREATE FUNCTION ces_internal.running_snapshots(g ces.group_config) RETURNS SETOF regclass STABLE
-BEGIN ATOMIC
-    SELECT relid::regclass FROM ces_internal.unfinished_snapshots WHERE group_id = (g).group_id;
-END;
-
--- Returns each table that the list means, with its entry.
-CREATE FUNCTION ces_internal.wanted_tables(list jsonb) RETURNS TABLE (relid regclass, entry jsonb)
+-- Returns each table that the list names, with its entry.
+CREATE FUNCTION ces_internal.named_tables(list jsonb) RETURNS TABLE (relid regclass, entry jsonb)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     named regclass[];
     detail text;
     hint text;
 BEGIN
-    FOR entry IN SELECT jsonb_array_elements(list) LOOP
+    FOR entry IN SELECT e FROM jsonb_array_elements(list) AS e WHERE NOT ces_internal.is_pattern_entry(e) LOOP
         relid := ces_internal.require_object(entry->>'object_name');
         IF relid = ANY (named) THEN
             PERFORM ces_internal.fail('duplicate_object', NULL, format('table %s is listed twice', relid), 'Leave one out.');
@@ -69,108 +47,121 @@ EXCEPTION WHEN OTHERS THEN
     PERFORM ces_internal.fail_at(entry->>'path', SQLSTATE, SQLERRM, detail, hint);
 END $$;
 
+-- Returns each table that the list means, with its entry, and with the pattern that decides it if it is not named.
+CREATE FUNCTION ces_internal.listed_tables(g ces.group_config, list jsonb, patterns jsonb)
+RETURNS TABLE (relid regclass, entry jsonb, pattern text) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    WITH named AS MATERIALIZED (SELECT * FROM ces_internal.named_tables(list))
+    SELECT n.relid, n.entry, NULL FROM named AS n
+    UNION ALL
+    SELECT * FROM ces_internal.matched_tables(g, patterns, ARRAY(SELECT n.relid FROM named AS n)) WHERE patterns <> '[]';
+END $$;
+
+-- "former" is the table's row, if it has one, "was" its settings, and "t" what the patterns know of it.
+CREATE FUNCTION ces_internal.plan_member(g ces.group_config, relid regclass, entry jsonb, pattern text, former ces.group_member,
+                                         was jsonb, t ces.pattern_table, group_changes jsonb) RETURNS ces_internal.step
+LANGUAGE plpgsql AS $$
+DECLARE
+    given jsonb := entry - ARRAY['path', 'object_name'];
+    is_replaced boolean;
+    changes jsonb;
+BEGIN
+    -- A table that a pattern cannot take in is a gap, and no error.
+    IF was IS NULL AND pattern IS NOT NULL AND (t.state = 'missed' OR (SELECT relpersistence FROM pg_class WHERE oid = relid) = 'u') THEN
+        RETURN NULL;
+    ELSIF was IS NULL THEN
+        PERFORM ces_internal.check_trackable(relid), ces_internal.require_table_owner(relid);
+        changes := ces_internal.wanted_settings(g, relid, entry, pattern, former);
+        RETURN ces_internal.new_step('create', 'table', g.name, relid,
+                                     CASE WHEN pattern IS NULL THEN given ELSE jsonb_build_object('pattern', pattern) END, entry, pattern => pattern);
+    END IF;
+
+    is_replaced := ces_internal.replaces_group(group_changes);
+    IF NOT is_replaced AND t.pattern IS NOT DISTINCT FROM pattern
+       AND (CASE WHEN pattern IS NULL THEN ces_internal.member_defaults(g, given) || jsonb_build_object('snapshot', former.mirrored) || given = was
+                 ELSE t.settings = given AND NOT coalesce(group_changes, '{}') ?| ARRAY['ddl_events', 'max_column_size_kb'] END) THEN
+        RETURN NULL;
+    END IF;
+
+    -- The table may have renamed the column since.
+    g.partition_column := CASE WHEN group_changes ? 'partition_key_column_name' THEN g.partition_column ELSE former.partition_column END;
+    changes := ces_internal.differences(was || jsonb_build_object('pattern', t.pattern),
+                                        ces_internal.wanted_settings(g, relid, entry, pattern, former) || jsonb_build_object('pattern', pattern));
+    IF changes IS NULL AND NOT is_replaced THEN
+        RETURN NULL;
+    END IF;
+    PERFORM ces_internal.require_table_owner(relid);
+    RETURN ces_internal.new_step('change', 'table', g.name, relid, changes, entry, replaces => is_replaced, pattern => pattern);
+END $$;
+
+CREATE FUNCTION ces_internal.running_snapshots(g ces.group_config) RETURNS SETOF regclass STABLE
+BEGIN ATOMIC
+    SELECT relid::regclass FROM ces_internal.unfinished_snapshots WHERE group_id = (g).group_id;
+END;
+
 -- "g" is the group as it is to be, and "former" as it is.
-CREATE FUNCTION ces_internal.plan_members(g ces.group_config, former ces.group_config, list jsonb, is_replaced boolean)
+CREATE FUNCTION ces_internal.plan_members(g ces.group_config, former ces.group_config, group_entry jsonb, group_changes jsonb)
 RETURNS SETOF ces_internal.step LANGUAGE plpgsql AS $$
 DECLARE
+    patterns jsonb := ces_internal.checked_pattern_entries(g, group_entry->'tables');
     running regclass[] := ARRAY(SELECT ces_internal.running_snapshots(former));
-    t record;
+    has_steps boolean := false;
+    r record;
     s ces_internal.step;
     path text;
     detail text;
     hint text;
 BEGIN
-    FOR t IN SELECT * FROM ces_internal.wanted_tables(list) FULL JOIN ces_internal.stored_members(former) USING (relid)
-             ORDER BY relid::text COLLATE "C" LOOP
-        path := t.entry->>'path';
-        IF t.entry IS NULL THEN
-            PERFORM ces_internal.require_table_reader(former, t.relid, 'take a table out of');
-            s := ces_internal.new_step('remove', 'table', former.name, t.relid,
-                                       discards => CASE WHEN t.relid = ANY (running) THEN 'its unfinished snapshot' END);
+    g.group_id := former.group_id;
+    FOR r IN SELECT l.entry, l.pattern, relid, o.m, o.settings,
+                    (SELECT t FROM ces.pattern_table AS t
+                     WHERE t.relid = coalesce(l.relid, o.relid) AND t.group_id = former.group_id AND t.state <> 'removed') AS t
+             FROM ces_internal.listed_tables(g, group_entry->'tables', patterns) AS l
+             FULL JOIN ces_internal.stored_members(former) AS o USING (relid) LOOP
+        path := r.entry->>'path';
+        IF r.entry IS NULL THEN
+            PERFORM ces_internal.require_table_reader(former, r.relid, 'take a table out of');
+            s := ces_internal.new_step('remove', 'table', former.name, r.relid,
+                                       discards => CASE WHEN r.relid = ANY (running) THEN 'its unfinished snapshot' END);
         ELSE
-            s := ces_internal.plan_member(g, t.relid, t.entry, t.m, t.settings, is_replaced);
+            s := ces_internal.plan_member(g, r.relid, r.entry, r.pattern, r.m, r.settings, r.t, group_changes);
         END IF;
         IF s.action IS NOT NULL THEN
+            has_steps := true;
             RETURN NEXT s;
         END IF;
+        path := NULL;
     END LOOP;
+    RETURN QUERY SELECT * FROM ces_internal.plan_patterns(g, patterns, group_entry->>'path', has_steps);
 EXCEPTION WHEN OTHERS THEN
     GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
     PERFORM ces_internal.fail_at(path, SQLSTATE, SQLERRM, detail, hint);
 END $$;
 
--- A row knows more than its settings say: the names that hidden columns used to have, the secrets that it hashes with,
--- and the key that was chosen for it.  Returns "m" with as much of that as still applies.
-CREATE FUNCTION ces_internal.with_history(m ces.group_member, former ces.group_member, changes jsonb, keeps_key boolean)
-RETURNS ces.group_member LANGUAGE plpgsql AS $$
-BEGIN
-    m.table_id := former.table_id;
-    m.enable_lsn := former.enable_lsn;
-    m.ordinal := former.ordinal;
-    m.mirrored := former.mirrored;
-
-    IF NOT changes ?| ARRAY['included_columns', 'excluded_columns'] THEN
-        m.included_columns := former.included_columns;
-        m.excluded_columns := former.excluded_columns;
-        m.former_columns := former.former_columns;
-        m := ces_internal.with_numbers(m);
-    END IF;
-    IF NOT changes ? 'column_masks' THEN
-        m.masked_columns := former.masked_columns;
-        m.masks := former.masks;
-    END IF;
-    m.mask_secrets := former.mask_secrets;
-    m := ces_internal.with_mask_numbers(m);
-
-    IF keeps_key AND NOT changes ?| ARRAY['key_columns', 'replica_identity']
-       AND (former.key_columns IS NOT NULL OR ces_internal.primary_key_columns(m.relid) IS NULL) THEN
-        m := ces_internal.with_key(m, former.key_columns);
-    END IF;
-    RETURN m;
-END $$;
-
--- Readers see the row as it was when each change was written, so the backlog keeps the former settings.
-CREATE FUNCTION ces_internal.rewrite_member(g ces.group_config, s ces_internal.step, keeps_key boolean) RETURNS void
+-- "group_changes" are the differences of the table's group, if it has any.
+CREATE FUNCTION ces_internal.apply_member(s ces_internal.step, group_changes jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    former ces.group_member;
-    m ces.group_member;
+    g ces.group_config := ces_internal.find_group(quote_ident(s.name));
+    -- The key that was chosen for a table holds only while the group has Debezium's keys.
+    is_rekeyed boolean := (group_changes->'encoding'->>'from' LIKE 'Debezium%') <> ces_internal.has_debezium_keys(g);
 BEGIN
-    PERFORM ces_internal.claim_table(s.relid);
-    DELETE FROM ces.group_member WHERE relid = s.relid AND group_id = g.group_id RETURNING * INTO STRICT former;
-    g.partition_column := CASE WHEN s.replaces THEN g.partition_column ELSE former.partition_column END;
-    m := ces_internal.with_history(ces_internal.wanted_member(g, s.relid, s.entry), former, coalesce(s.settings, '{}'), keeps_key);
-    m := ces_internal.with_sharing(m, g);
-    PERFORM ces_internal.check_selection_size(m);
-    INSERT INTO ces.group_member SELECT m.*;
-
-    DELETE FROM ces.tracker WHERE relid = s.relid AND feature = 'stream' AND name = g.name;
-    PERFORM ces_internal.track_table(s.relid, 'stream', g.name, (s.entry->'allow_partition_switch')::boolean IS TRUE,
-                                     needs_full_identity => m.replica_identity = 'full');
-    PERFORM ces_internal.take_topic(g, s.relid);
-
-    -- A snapshot must not be partly under the former settings.
-    PERFORM ces_internal.start_snapshot(g, s.relid, r.row_filter, mirrors => false)
-    FROM ces_internal.unfinished_snapshots AS r WHERE r.group_id = g.group_id AND r.relid = s.relid;
-END $$;
-
-CREATE FUNCTION ces_internal.apply_member(s ces_internal.step, keeps_key boolean) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    g ces.group_config;
-    mirrors boolean := (s.settings->'snapshot'->'to')::boolean;
-BEGIN
-    IF s.action = 'create' THEN
-        EXECUTE ces_internal.call_text('sp_add_object_to_event_stream_group', s.entry - 'object_name', '$1, $2')
-        USING quote_ident(s.name), s.object_name;
-        RETURN;
-    ELSIF s.action = 'remove' THEN
-        PERFORM ces_internal.sp_remove_object_from_event_stream_group(quote_ident(s.name), s.object_name);
-        RETURN;
+    IF s.action = 'remove' THEN
+        PERFORM ces_internal.remove_member(g, s.relid), ces_internal.forget_pattern_table(g, s.relid);
+    ELSIF s.pattern IS NOT NULL THEN
+        -- With no pattern of its own, it is one that set_patterns() has to change.
+        PERFORM ces_internal.leave_to_patterns(g, s.relid);
+        UPDATE ces.pattern_table SET pattern = '' WHERE relid = s.relid AND group_id = g.group_id;
+    ELSE
+        IF s.action = 'change' THEN
+            UPDATE ces.group_member SET mirrored = false
+            WHERE relid = s.relid AND group_id = g.group_id AND mirrored AND s.entry->'snapshot' = 'false';
+            IF (group_changes ? 'partition_key_column_name') IS NOT TRUE THEN
+                g.partition_column := (SELECT partition_column FROM ces.group_member WHERE relid = s.relid AND group_id = g.group_id);
+            END IF;
+        END IF;
+        PERFORM ces_internal.put_member(g, s.relid, ces_internal.entry_settings(s.entry), keeps_history => is_rekeyed IS NOT TRUE);
+        PERFORM ces_internal.take_from_patterns(g, s.relid);
     END IF;
-
-    g := ces_internal.find_group(quote_ident(s.name));
-    PERFORM ces_internal.rewrite_member(g, s, keeps_key) WHERE s.replaces OR s.settings - 'snapshot' <> '{}';
-    PERFORM ces_internal.start_snapshot(g, s.relid) WHERE mirrors;
-    UPDATE ces.group_member SET mirrored = false WHERE relid = s.relid AND group_id = g.group_id AND NOT mirrors;
 END $$;

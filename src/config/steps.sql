@@ -2,7 +2,7 @@
 
 CREATE TYPE ces_internal.step AS (
     action text,        -- enable, create, change or remove
-    kind text,          -- feature, stream group, table, pattern or capture instance
+    kind text,          -- feature, stream group, table, pattern, patterns (all of a group's) or capture instance
     name text,          -- of the feature, the group or the instance
     object_name text,
     settings jsonb,     -- what is created, or the differences; a change that has none is not shown
@@ -10,13 +10,15 @@ CREATE TYPE ces_internal.step AS (
     path text,          -- the place in the document
     relid regclass,
     entry jsonb,        -- the routine's arguments
-    replaces boolean    -- the group or the instance cannot be changed in place
+    replaces boolean,   -- the group or the instance cannot be changed in place
+    pattern text        -- by which a table comes
 );
 
 CREATE FUNCTION ces_internal.new_step(action text, kind text, name text, relid regclass DEFAULT NULL, settings jsonb DEFAULT NULL,
-                                      entry jsonb DEFAULT NULL, discards text DEFAULT NULL, replaces boolean DEFAULT false)
+                                      entry jsonb DEFAULT NULL, discards text DEFAULT NULL, replaces boolean DEFAULT false,
+                                      pattern text DEFAULT NULL)
 RETURNS ces_internal.step STABLE
-RETURN (action, kind, name, relid::text, settings, discards, entry->>'path', relid, entry - 'path', replaces)::ces_internal.step;
+RETURN (action, kind, name, relid::text, settings, discards, entry->>'path', relid, entry - 'path', replaces, pattern)::ces_internal.step;
 
 CREATE FUNCTION ces_internal.may_discard(document jsonb, name text) RETURNS boolean STABLE
 RETURN CASE jsonb_typeof(document->'discard')

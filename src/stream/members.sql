@@ -29,47 +29,6 @@ BEGIN
     RETURN spelling;
 END $$;
 
--- Checks a table's settings, and returns a row that has only those.  The parameters have the names and defaults of the
--- public routine below.
-CREATE FUNCTION ces_internal.new_member(
-    g ces.group_config, member regclass, include_all_columns ces.flag DEFAULT 1,
-    include_old_values ces.flag DEFAULT NULL, include_old_lob_values ces.flag DEFAULT NULL,
-    max_column_size_kb integer DEFAULT NULL, ddl_events ces.flag DEFAULT NULL,
-    included_columns text DEFAULT NULL, excluded_columns text DEFAULT NULL, row_filter text DEFAULT NULL,
-    replica_identity text DEFAULT 'full', key_columns text DEFAULT NULL, column_masks text DEFAULT NULL)
-RETURNS ces.group_member LANGUAGE plpgsql AS $$
-DECLARE
-    m ces.group_member;
-BEGIN
-    m.relid := member;
-    m.group_id := g.group_id;
-    m.include_all_columns := include_all_columns::boolean IS NOT FALSE;
-    m.include_old_values := coalesce(include_old_values::boolean, ces_internal.chosen_identity(replica_identity) = 'full');
-    m.include_old_lob_values := coalesce(include_old_lob_values::boolean, m.include_old_values);
-    IF m.include_old_lob_values AND NOT m.include_old_values THEN
-        PERFORM ces_internal.fail('invalid_parameter_value', CES_ERROR_OLD_LOB_VALUES,
-                                  'include_old_lob_values needs include_old_values',
-                                  'Pass include_old_values => 1, or leave include_old_lob_values out.');
-    END IF;
-    m.max_column_size_kb := coalesce(ces_internal.checked_column_size(max_column_size_kb), g.max_column_size_kb);
-    IF EXISTS (SELECT FROM ces_internal.encodings() AS e
-               WHERE e.name = g.encoding
-                 AND (NOT e.has_partial_rows AND (NOT m.include_all_columns OR m.include_old_lob_values <> m.include_old_values)
-                      OR NOT e.can_cut AND m.max_column_size_kb IS NOT NULL)) THEN
-        PERFORM ces_internal.fail('invalid_parameter_value', NULL, format('the %s encoding sends only whole rows', g.encoding),
-                                  'Leave out include_all_columns, include_old_lob_values and max_column_size_kb; excluded_columns can drop a large column.');
-    END IF;
-    m.ddl_events := coalesce(ddl_events::boolean, g.ddl_events);
-
-    m.partition_column := ces_internal.partition_column_of(g, m.relid);
-    m := ces_internal.with_columns(m, included_columns, excluded_columns);
-    m := ces_internal.with_numbers(ces_internal.with_filter(m, row_filter));
-    m.replica_identity := ces_internal.chosen_identity(replica_identity);
-    m := ces_internal.with_key_columns(g, ces_internal.with_masks(m, column_masks), key_columns);
-    m := ces_internal.with_identity(m, replica_identity);
-    RETURN m;
-END $$;
-
 -- What sys.sp_add_object_to_event_stream_group takes.  NULL stands for the default.
 CREATE TYPE ces_internal.table_settings AS (
     include_all_columns ces.flag, include_old_values ces.flag, include_old_lob_values ces.flag,
@@ -116,9 +75,38 @@ BEGIN
     RETURN m;
 END $$;
 
+-- A member knows more than its settings say: the names that its hidden and masked columns used to have, and the key that
+-- was chosen for it.  Returns "m" with each of those whose setting stays as it "was".
+CREATE FUNCTION ces_internal.with_history(g ces.group_config, m ces.group_member, was ces.group_member)
+RETURNS ces.group_member LANGUAGE plpgsql AS $$
+BEGIN
+    IF (m.included_columns IS NULL) = (was.included_columns IS NULL)
+       AND ARRAY(SELECT is_hidden FROM ces_internal.columns_of(m)) = ARRAY(SELECT is_hidden FROM ces_internal.columns_of(was)) THEN
+        m.included_columns := was.included_columns;
+        m.excluded_columns := was.excluded_columns;
+        m.former_columns := was.former_columns;
+        m.hidden_numbers := was.hidden_numbers;
+    END IF;
+    IF ces_internal.masks_text(m.masked_columns, m.masks, m.mask_numbers)
+       IS NOT DISTINCT FROM ces_internal.masks_text(was.masked_columns, was.masks, was.mask_numbers) THEN
+        m.masked_columns := was.masked_columns;
+        m.masks := was.masks;
+        m.mask_numbers := was.mask_numbers;
+        m.mask_secrets := was.mask_secrets;
+    END IF;
+    IF ces_internal.has_debezium_keys(g) AND coalesce(m.key_is_given, was.key_is_given) IS NULL
+       AND m.replica_identity = coalesce(was.replica_identity, 'full')
+       AND (was.key_columns IS NOT NULL OR ces_internal.primary_key_columns(m.relid) IS NULL) THEN
+        m := ces_internal.with_key(m, was.key_columns);
+    END IF;
+    m.dropped_numbers := ces_internal.dropped_bits(m);
+    RETURN m;
+END $$;
+
 -- Adds a table to a group, or gives one that is in it these settings and no others.  Such a table keeps its
 -- identifier, its snapshot and its hashes, and misses no row.
-CREATE FUNCTION ces_internal.put_member(g ces.group_config, member regclass, s ces_internal.table_settings) RETURNS void
+CREATE FUNCTION ces_internal.put_member(g ces.group_config, member regclass, s ces_internal.table_settings,
+                                        keeps_history boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     was ces.group_member;
@@ -134,6 +122,9 @@ BEGIN
     SELECT * INTO was FROM ces.group_member WHERE relid = member AND group_id = g.group_id FOR UPDATE;
     m.mask_secrets := CASE WHEN s.column_masks IS NOT NULL THEN was.mask_secrets END;
     m := ces_internal.with_column_settings(g, m, s);
+    IF keeps_history AND was.relid IS NOT NULL THEN
+        m := ces_internal.with_history(g, m, was);
+    END IF;
     m.mirrored := (s.snapshot::boolean OR was.mirrored) IS TRUE;
     m.ordinal := coalesce(was.ordinal, ces_internal.next_member_ordinal(g));
     m.table_id := coalesce(was.table_id, gen_random_uuid());

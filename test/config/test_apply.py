@@ -87,7 +87,7 @@ def test_one_call_enables_and_creates_and_a_dry_run_only_says_so(db, mock, apply
     assert db.value("SELECT relreplident FROM pg_class WHERE oid = 't'::regclass") == "d"
 
 
-def test_a_backlog_keeps_its_settings_and_a_mirror_is_not_sent_twice(db, mock, apply, group):
+def test_a_backlog_keeps_its_settings_and_a_mirror_stays_one(db, mock, apply, group):
     db.execute("INSERT INTO t VALUES (1, 'a', 's')")
     apply(group(table(snapshot=True)))
     delivered(db, mock)
@@ -99,12 +99,15 @@ def test_a_backlog_keeps_its_settings_and_a_mirror_is_not_sent_twice(db, mock, a
         (True, True)
     ]
     db.execute("INSERT INTO t VALUES (3, 'a', 's')")
-    apply(group(table(excluded_columns="secret", snapshot=True), paused=False))
-    assert [(e.current["id"], "secret" in e.current) for e in read_events(delivered(db, mock))] == [
-        ("1", True),
-        ("2", True),
-        ("3", False),
-    ]
+    apply(group(table(excluded_columns="secret"), paused=False))
+    delivered(db, mock)
+    assert apply(group(table(excluded_columns="secret", snapshot=True))) == []
+    assert len(apply(group(table(excluded_columns="secret", include_old_values=0)))) == 1
+
+    # The copy had the column, so the rows are sent again, once.
+    sent = [(e.current["id"], "secret" in e.current) for e in read_events(delivered(db, mock))]
+    assert sent[:3] == [("1", True), ("2", True), ("3", False)]
+    assert sent[3:] == [("1", False), ("2", False), ("3", False)]
 
 
 def test_a_table_keeps_what_its_settings_do_not_say(db, mock, apply, group):
@@ -272,3 +275,36 @@ def test_a_new_format_loses_no_event_of_an_open_transaction(db, mock, apply, gro
         apply(group("t", encoding="Binary"))
         with pytest.raises(psycopg.errors.SerializationFailure):
             session.execute("SELECT ces.emit('g', 'e', '1')")
+
+
+def test_patterns_cover_later_tables_and_give_way_to_the_document(db, mock, apply, group):
+    def members():
+        return db.rows("SELECT table_name, pattern FROM ces.stream_tables ORDER BY 1")
+
+    document = group({"object_name": "public.*", "excluded_columns": [r"/.*\.secret/"]})
+    assert summary(apply(document))[2:] == [
+        ("create", "pattern", "g", "public.*"),
+        ("create", "table", "g", 'public."Odd.Name"'),
+        ("create", "table", "g", "public.t"),
+    ]
+    db.execute("CREATE TABLE u (id int, secret int); INSERT INTO u VALUES (1, 2)")
+    db.execute("CREATE UNLOGGED TABLE scratch (id int)")
+    assert [event.current for event in read_events(delivered(db, mock))] == [{"id": "1"}]
+    assert apply(document) == []
+    assert db.call("ces.export")["stream_groups"] == document["stream_groups"]
+
+    before = members()
+    db.call("sys.sp_remove_object_from_event_stream_group", "g", '"Odd.Name"')
+    db.call("sys.sp_add_object_to_event_stream_group", "g", "t")
+    assert apply(db.call("ces.export")) == []
+    assert summary(apply(document)) == [
+        ("remove", "pattern", "g", 'public."Odd.Name"'),
+        ("change", "table", "g", "public.t"),
+        ("create", "table", "g", 'public."Odd.Name"'),
+    ]
+    assert members() == before
+
+    document["stream_groups"][0]["first_segment_index"] = 0
+    assert len(apply(document)) == 1
+    db.execute("CREATE TABLE v (id int)")
+    assert members() == [*before, ("v", "public.*")]

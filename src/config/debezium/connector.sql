@@ -1,8 +1,5 @@
 -- ces.from_debezium(): a connector's JSON as a document for ces.apply().
 
-CREATE FUNCTION ces_internal.options_text(options jsonb) RETURNS text STABLE
-RETURN nullif(ces_internal.as_text('format_options', options), '');
-
 -- Says what is left for a person to do.
 CREATE FUNCTION ces_internal.advise_on_takeover(p jsonb, g jsonb, slot_is_active boolean) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -39,7 +36,9 @@ DECLARE
     tables regclass[];
     transforms record;
     options jsonb;
+    rules jsonb;
     topic text;
+    routes_new_tables boolean;
     g jsonb;
 BEGIN
     PERFORM ces_internal.check_properties(p);
@@ -48,6 +47,9 @@ BEGIN
     transforms := ces_internal.translated_transforms(p, g->'include_schemas' IS DISTINCT FROM 'false');
     tables := ces_internal.connector_tables(p);
     topic := ces_internal.translated_topic(p, transforms.routers, tables);
+    routes_new_tables := NOT EXISTS (SELECT FROM pg_namespace WHERE oid IN (SELECT relnamespace FROM pg_class WHERE oid = ANY (tables))
+                                     AND NOT ces_internal.routes_alike(p, transforms.routers, topic, nspname, 'qxtablexq'));
+    rules := (SELECT jsonb_agg(r) FROM ces_internal.connector_rules(p) AS r);
 
     options := '{"skipped.operations": "t"}'::jsonb || (g->'options') || transforms.options
                || (SELECT coalesce(jsonb_object_agg(name, p->name), '{}') FROM unnest(ces_internal.format_properties()) AS name WHERE p ? name)
@@ -59,7 +61,8 @@ BEGIN
         'destination_location', brokers || '/' || topic, 'ddl_events', true, 'paused', nullif(slot_is_active, false),
         'format_options', ces_internal.format_options_text(ces_internal.parse_format_options(ces_internal.options_text(options), g->>'encoding')),
         'topic_options', ces_internal.options_text(ces_internal.properties_under(p, 'topic.creation.default.') - ARRAY['include', 'exclude']),
-        'tables', ces_internal.translated_tables(p, tables, snapshots)));
+        'tables', ces_internal.translated_patterns(p, rules, tables, routes_new_tables)
+                  || ces_internal.translated_tables(p, rules, tables, snapshots)));
     PERFORM ces_internal.advise_on_takeover(p, g, slot_is_active);
 
     -- The connector's own publication takes no harm from the tables of ces.  Another's may.

@@ -112,21 +112,21 @@ END $$;
 CREATE FUNCTION ces_internal.properties_under(p jsonb, prefix text) RETURNS jsonb IMMUTABLE
 RETURN (SELECT coalesce(jsonb_object_agg(substr(key, length(prefix) + 1), value), '{}') FROM jsonb_each(p) WHERE starts_with(key, prefix));
 
--- Returns a regular expression of Java's as one of ours that must match a whole text.  What only Java has is an error.
-CREATE FUNCTION ces_internal.anchored_regex(property text, java text) RETURNS text
+-- Returns a regular expression of Java's as one of ours, without its anchors.  What only Java has is an error.
+CREATE FUNCTION ces_internal.translated_regex(property text, java text) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     result text := (
         SELECT string_agg(CASE WHEN t[1] LIKE '\\Q%' THEN regexp_replace(regexp_replace(t[1], '^\\Q|\\E$', '', 'g'), '\W', '\\\&', 'g')
                                ELSE CASE t[1] WHEN '\b' THEN '\y' WHEN '\B' THEN '\Y' WHEN '\z' THEN '\Z' ELSE t[1] END END, '')
-        FROM regexp_matches(regexp_replace(java, '^\(\?i\)', ''), '\\Q(?:(?!\\E).)*(?:\\E)?|\\.|.', 'g') AS t);
+        FROM regexp_matches(regexp_replace(java, '^(\(\?i\))?\^?|(?<!\\)[$]$', '', 'g'), '\\Q(?:(?!\\E).)*(?:\\E)?|\\.|.', 'g') AS t);
 BEGIN
     -- We would read these, but otherwise than Java does.
     IF result ~ '\[[^]]*(&&|\[)' THEN
         RAISE invalid_regular_expression USING MESSAGE = 'PostgreSQL has no character class within another';
     END IF;
     PERFORM '' ~ result;
-    RETURN CASE WHEN java LIKE '(?i)%' THEN '(?i)' ELSE '' END || '^(?:' || result || ')$';
+    RETURN result;
 EXCEPTION WHEN invalid_regular_expression THEN
     PERFORM ces_internal.refuse_property(property, SQLERRM, 'Write it with what Java''s and PostgreSQL''s regular expressions have in common.');
 END $$;
@@ -135,7 +135,13 @@ END $$;
 CREATE FUNCTION ces_internal.regex_items(list text) RETURNS text[] IMMUTABLE STRICT
 RETURN ARRAY(SELECT replace(btrim(m[1], E' \t\r\n'), '\,', ',') FROM regexp_matches(list, '(?:\\.|[^,])+', 'g') AS m WHERE m[1] ~ '\S');
 
+CREATE FUNCTION ces_internal.anchored(regex text) RETURNS text IMMUTABLE
+RETURN '^(?:' || regex || ')$';
+
 -- Returns one expression for the property's list, to be matched without regard to case; or NULL if there is no such property.
 CREATE FUNCTION ces_internal.list_regex(p jsonb, property text) RETURNS text STABLE
-RETURN (SELECT string_agg(regexp_replace(ces_internal.anchored_regex(property, item), '^\(\?i\)', ''), '|')
-        FROM unnest(ces_internal.regex_items(p->>property)) AS item);
+RETURN (SELECT string_agg(ces_internal.translated_regex(property, item), '|') FROM unnest(ces_internal.regex_items(p->>property)) AS item);
+
+-- Returns whether the expression only spells out names.  Few people escape the dots between their parts.
+CREATE FUNCTION ces_internal.is_literal(regex text) RETURNS boolean IMMUTABLE
+RETURN regex ~ '^([\w|-]|\\?\.)+$';

@@ -97,7 +97,8 @@ BEGIN
         PERFORM ces_internal.refuse_property(property, 'it or its replacement is missing, or the replacement has more than a topic''s characters and $0 to $9',
                                              'Correct the transformation.');
     END IF;
-    RETURN jsonb_build_object('property', property, 'regex', ces_internal.anchored_regex(property, regex),
+    RETURN jsonb_build_object('property', property, 'regex', CASE WHEN regex LIKE '(?i)%' THEN '(?i)' ELSE '' END
+                                                             || ces_internal.anchored(ces_internal.translated_regex(property, regex)),
                               'replacement', replace(replace(replacement, '$0', '\&'), '$', '\'));
 END $$;
 
