@@ -138,7 +138,11 @@ def test_input_as_people_type_it(db, apply, group, mock):
         "ddl_events": 0,
         "client_options": None,
         "tables": [
-            {"object_name": "PUBLIC.T", "excluded_columns": ["SECRET", "[a]"], "ddl_events": "True"},
+            {
+                "object_name": "PUBLIC.T",
+                "excluded_columns": ["SECRET", "[a]"],
+                "ddl_events": "True",
+            },
             {"object_name": "[odd.name]", "column_masks": {"unit price": None}, "key_columns": []},
         ],
     }
@@ -262,7 +266,9 @@ def test_a_new_format_loses_no_event_of_an_open_transaction(db, mock, apply, gro
                 session.execute("SELECT ces.apply(%s)", [json.dumps(group("t", encoding="Binary"))])
             session.rollback()
 
-        for index, write in enumerate(["INSERT INTO t VALUES (1)", "SELECT ces.emit('g', 'e', '1')"]):
+        for index, write in enumerate(
+            ["INSERT INTO t VALUES (1)", "SELECT ces.emit('g', 'e', '1')"]
+        ):
             session.execute(write)
             applying = pool.submit(apply, group("t", first_segment_index=index))
             waiters = "SELECT count(*) FROM pg_locks WHERE NOT granted"

@@ -241,7 +241,12 @@ def test_each_row_is_sent_by_the_settings_in_force(db, mock, apply, seed, rounds
     assert db.call("ces.wait_for_delivery", "30 s")
 
     expected = {
-        (c["group"] + c["encoding"], c["encoding"], row, ",".join(sorted({*COLUMNS} - {c["hidden"]})))
+        (
+            c["group"] + c["encoding"],
+            c["encoding"],
+            row,
+            ",".join(sorted({*COLUMNS} - {c["hidden"]})),
+        )
         for row, c in ((row, choices[number]) for row, number in written.items())
         if row % c["modulus"] == 0
     }

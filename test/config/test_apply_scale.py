@@ -5,9 +5,17 @@ from contextlib import contextmanager
 
 import pytest
 
+from harness import Kafka
 from harness.processes import cpu_seconds
 
 TABLES = 2000
+
+
+@pytest.fixture
+def kafka():
+    """Deleting so many topics from the shared one would take minutes."""
+    with Kafka() as own:
+        yield own
 
 
 @contextmanager
@@ -50,5 +58,7 @@ def test_2000_tables_flow_from_one_call(db, kafka, apply):
         assert apply(by_pattern) == []
 
     assert {f"all.t{n}" for n in range(TABLES)} <= set(kafka.topics())
-    assert db.value("SELECT sum(rows_done) FROM ces.snapshot_progress WHERE state = 'done'") == TABLES
+    assert (
+        db.value("SELECT sum(rows_done) FROM ces.snapshot_progress WHERE state = 'done'") == TABLES
+    )
     assert [kafka.count(f"all.t{n}") for n in (0, TABLES - 1)] == [1, 1]

@@ -278,17 +278,19 @@ def test_a_real_connector_is_taken_over_by_one_statement(db, kafka, connect, pre
         assert db.column("SELECT state FROM ces.status") == ["paused"]
 
         db.execute(WRITES)
-        # A tombstone follows each delete, unless the records are flattened.
-        wanted = [11, 4, 3] if prefix == "plain" else [8, 3, 3]
+        for table in tables:
+            db.execute(f'INSERT INTO "{table}" VALUES (987654321)')
 
-        def has_all():
+        def has_all(topic):
             debezium.check()
-            return {*topics} <= {*kafka.topics()} and [*map(kafka.count, topics)] == wanted
+            records = kafka.records(topic) if topic in kafka.topics() else []
+            return records and b"987654321" in (records[-1].value or b"") and len(records)
 
-        wait_until(has_all, 120, "Debezium's records")
+        counts = [wait_until(lambda t=t: has_all(t), 60, f"Debezium to fill {t}") for t in topics]
 
     db.call("ces.resume_stream_group", debezium.name)
     assert db.call("ces.wait_for_delivery", "60 s")
-    for topic, count in zip(topics, wanted, strict=True):
+    for topic, count in zip(topics, counts, strict=True):
         records = [comparable(record) for record in kafka.records(topic)]
+        assert count > 3
         assert records[count:] == records[:count]

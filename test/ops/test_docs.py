@@ -42,6 +42,7 @@ def groups(*names):
 
 # What a page's examples take for granted.
 GIVEN = {
+    "configuration.md": ORDERS + "CREATE TABLE users (id int PRIMARY KEY, password_hash text);",
     "avro.md": ORDERS + STREAMING,
     "destinations.md-1": ORDERS,
     "destinations.md-3": STREAMING,
