@@ -54,7 +54,8 @@ BEGIN
                                  'max_message_size_kb', (ces_internal.with_message_size(g, NULL)).max_message_size_kb);
 END $$;
 
--- An excluded name outlives its column, but a document can name only the columns that there are.
+-- An excluded name outlives its column, but a document can name only the columns that there are.  We go by names,
+-- since the numbers of a restored database mean nothing yet.
 CREATE FUNCTION ces_internal.member_settings(m ces.group_member, allow_partition_switch boolean) RETURNS jsonb
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
@@ -68,7 +69,7 @@ BEGIN
         settings := settings || jsonb_build_object(
             'included_columns', ces_internal.names_text(m.included_columns),
             'excluded_columns', ces_internal.names_text(ARRAY(SELECT name FROM ces_internal.columns_of(m)
-                                                              WHERE is_hidden AND m.excluded_columns IS NOT NULL)),
+                                                              WHERE name = ANY (m.excluded_columns))),
             'key_columns', CASE WHEN m.key_is_given THEN ces_internal.names_text(m.key_columns) END,
             'column_masks', ces_internal.masks_text(m.masked_columns, m.masks, m.mask_numbers));
     END IF;
