@@ -114,7 +114,7 @@ def test_the_most_specific_entry_decides(db, mock):
         {"object_name": "public.tmp_kept"},
     ]
     assert set_patterns(stream, *entries) == {"public.t": "add"}
-    for name in "sales.order_1 sales.orderx sales.order_1_eu_x tmp_1 tmp_kept".split():
+    for name in ["sales.order_1", "sales.orderx", "sales.order_1_eu_x", "tmp_1", "tmp_kept"]:
         db.execute(f"CREATE TABLE {name} (id int)")
     assert members(stream) == {
         **{"named": None, "t": "*.*", "sales.orderx": "*.*"},
@@ -178,7 +178,8 @@ def test_what_was_done_by_name_outlasts_a_rebuilt_table(db, mock):
     assert follow(stream) == 0
     db.execute("""
         ALTER TABLE log RENAME TO old_log; CREATE TABLE log AS SELECT 1 AS id;
-        CREATE TABLE new_users (LIKE users); DROP TABLE users; ALTER TABLE new_users RENAME TO users;
+        CREATE TABLE new_users (LIKE users); DROP TABLE users;
+        ALTER TABLE new_users RENAME TO users;
         INSERT INTO users VALUES (1, 'SECRET')""")
     assert members(stream) == {"users": "public.*"}
     assert rows(stream) == {"users": [{"id": "1"}]}
@@ -195,7 +196,8 @@ def test_a_table_that_cannot_join_is_a_gap_until_it_can(db, mock):
     db.execute("CREATE TABLE t (id int)")
     db.execute("ALTER TABLE t ADD note text")
     ((name, reason, is_open),) = gaps(db)
-    assert (name, is_open) == ("public.t", True) and "replica_identity" in reason
+    assert (name, is_open) == ("public.t", True)
+    assert "replica_identity" in reason
     assert db.value("SELECT missed_tables::text FROM ces.stream_patterns") == "{t}"
 
     db.execute("ALTER TABLE t ADD PRIMARY KEY (id); INSERT INTO t VALUES (1)")
@@ -208,7 +210,8 @@ def test_a_table_that_cannot_join_is_a_gap_until_it_can(db, mock):
 @pytest.mark.parametrize("follower", ["owner", "superuser"])
 def test_another_owners_table_stays_out(db, mock, follower):
     owner, other = f"{db.name}_owner", f"{db.name}_other"
-    db.execute(f"""CREATE ROLE {owner}; CREATE ROLE {other}; ALTER DATABASE {db.name} OWNER TO {owner};
+    db.execute(f"""CREATE ROLE {owner}; CREATE ROLE {other};
+                   ALTER DATABASE {db.name} OWNER TO {owner};
                    GRANT CREATE ON SCHEMA public TO {other}""")
     db.call("sys.sp_enable_event_stream")
     db.execute(f"SET ROLE {owner}")
@@ -280,7 +283,8 @@ def test_other_settings_leave_the_column_rules_in_force(db, mock):
     db.execute("ALTER TABLE u RENAME secret TO renamed")
     set_patterns(stream, *({**entry, "include_old_values": False} for entry in entries))
     db.execute("""ALTER TABLE t ADD pub_b int; ALTER TABLE t ADD y int;
-                  INSERT INTO t VALUES (0, 0, 0, 0, 0), (1, 1, 1, 1, 1); INSERT INTO u VALUES (1, 1)""")
+                  INSERT INTO t VALUES (0, 0, 0, 0, 0), (1, 1, 1, 1, 1);
+                  INSERT INTO u VALUES (1, 1)""")
     assert rows(stream) == {"t": [{"pub_a": "1", "pub_b": "1"}], "u": [{"id": "1"}]}
 
 

@@ -47,14 +47,17 @@ def test_it_shows_what_is_then_sent(db, mock):
     db.execute("SET default_transaction_read_only = on; SET TimeZone = 'Asia/Tokyo'")
     assert len(peek(stream)) == 10
     *shown, greeting = peek(stream, 100)
-    assert greeting["event"]["data"] == {"eventrow": 1} and greeting["object_name"] is None
-    assert db.value("SHOW TimeZone") == "Asia/Tokyo" and peek_slots(db) == []
+    assert greeting["event"]["data"] == {"eventrow": 1}
+    assert greeting["object_name"] is None
+    assert db.value("SHOW TimeZone") == "Asia/Tokyo"
+    assert peek_slots(db) == []
 
     db.execute("RESET default_transaction_read_only")
     db.call("ces.resume_stream_group", stream.group)
     for row, event in zip(shown, stream.events()[1:-1], strict=True):
         data = row["event"].pop("data")
-        assert row["event"] == event.envelope and data["eventsource"] == event.source
+        assert row["event"] == event.envelope
+        assert data["eventsource"] == event.source
         assert data["eventrow"] == {"old": event.old, "current": event.current}
         assert (row["object_name"], row["topic"]) == ("public.t", stream.topic)
         assert row["key"].encode() == event.records[0].key
@@ -108,7 +111,8 @@ def test_a_row_that_cannot_be_encoded_ends_it(db, mock):
 
     db.call("ces.resume_stream_group", stream.group)
     stream.wait_for_state("stopped")
-    assert {"id": "3"} not in current(stream) and "cannot encode the row" in heard[1]
+    assert {"id": "3"} not in current(stream)
+    assert "cannot encode the row" in heard[1]
 
 
 def test_a_backlog_costs_no_more_than_was_allowed_and_nothing_stays(db, mock):
@@ -119,7 +123,8 @@ def test_a_backlog_costs_no_more_than_was_allowed_and_nothing_stays(db, mock):
     assert current(stream, 2) == [{"id": "1"}, {"id": "2"}]
     descriptors = f"/proc/{db.value('SELECT pg_backend_pid()')}/fd"
     heard = notices(db)
-    assert peek(stream, 2, "0 s") == [] and "the time was up" in heard[0]
+    assert peek(stream, 2, "0 s") == []
+    assert "the time was up" in heard[0]
 
     for milliseconds in 5, 20, 60, 200:
         with pytest.raises(errors.QueryCanceled):
