@@ -198,7 +198,8 @@ def test_every_parameter_is_a_key_that_is_checked_and_exported(db, apply, group)
         SELECT ces_internal.group_settings(jsonb_populate_record(g, (
             SELECT jsonb_object_agg(attname, CASE atttypid WHEN 'text[]'::regtype THEN '{a,b}'
                                                            ELSE '1' END)
-            FROM pg_attribute WHERE attrelid = g.tableoid AND attnum > 0 AND attname <> 'group_id')))
+            FROM pg_attribute
+            WHERE attrelid = g.tableoid AND attnum > 0 AND attname <> 'group_id')))
         FROM ces.group_config AS g""")
     assert keys("keys_of", "stream group") - set(settings) == {"tables", "stream_group_name"}
 
@@ -314,3 +315,25 @@ def test_patterns_cover_later_tables_and_give_way_to_the_document(db, mock, appl
     assert len(apply(document)) == 1
     db.execute("CREATE TABLE v (id int)")
     assert members() == [*before, ("v", "public.*")]
+
+
+def test_an_export_holds_after_migrations_and_in_another_database(db, new_db, apply, group):
+    parts = """CREATE TABLE p (id int PRIMARY KEY) PARTITION BY RANGE (id);
+               CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (0) TO (9);"""
+    db.execute(parts)
+    masked = table(column_masks="a=hash", excluded_columns="secret", row_filter="id > 0")
+    named = {"object_name": "p", "allow_partition_switch": True}
+    apply(group(masked, named, "public.p*", ddl_events=1) | instance(source_name='"Odd.Name"'))
+    assert db.column("SELECT table_name FROM ces.stream_tables ORDER BY 1") == ["p", "t"]
+
+    migration = 'ALTER TABLE t RENAME secret TO "Sec ret"; ALTER TABLE t RENAME TO u;'
+    db.execute(migration)
+    exported = db.call("ces.export")
+    assert apply(exported) == []
+    other = new_db()
+    other.execute(f"{TABLES}; {parts} {migration}")
+    other.call("ces.apply", json.dumps(exported))
+    assert other.call("ces.export") == exported
+
+    db.execute('DROP TABLE "Odd.Name"')
+    assert apply(exported) == apply(db.call("ces.export")) == []
