@@ -10,6 +10,7 @@
 #include "utils/guc.h"
 
 #include "api/permissions.h"
+#include "auth/allowed.h"
 #include "auth/token.h"
 #include "catalog/claims.h"
 #include "catalog/credential.h"
@@ -33,6 +34,7 @@ _PG_init(void)
 		return;
 
 	ces_shared_init();
+	ces_allowed_init();
 	ces_token_init();
 	ces_credential_log_init();
 	ces_launcher_init();

@@ -7,6 +7,7 @@ import pytest
 
 from harness import Cluster, Kafka, MockBroker, Stream
 from harness.paths import built
+from harness.receiver import Receiver
 from harness.registry import Registry
 
 
@@ -117,6 +118,13 @@ def mock():
 def registry():
     """A stand-in for a schema registry."""
     with Registry() as server:
+        yield server
+
+
+@pytest.fixture
+def receiver():
+    """A webhook's receiver."""
+    with Receiver() as server:
         yield server
 
 

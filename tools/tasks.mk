@@ -37,7 +37,7 @@ STAGED_MAKE = PATH="$(dir $(TASK_PG_CONFIG)):$$PATH" $(WITH_UNPACKED) \
 
 TOOL_SRCS = $(sort $(wildcard tools/*.c bench/*.c))
 TOOL_MODULES = tools/faulty.so tools/next_oid.so bench/noop_plugin.so
-TOOLS = tools/mock_broker bench/bare_producer bench/discard_client $(TOOL_MODULES)
+TOOLS = tools/mock_broker bench/bare_producer bench/discard_client bench/discard_receiver $(TOOL_MODULES)
 
 .PHONY: demo test test-long lint bench regress pytest format stage clean-stage \
 	run-demo run-bench lint-c lint-analyse lint-build lint-scripts
@@ -92,6 +92,9 @@ run-bench: stage
 
 tools/mock_broker bench/bare_producer: %: %.c
 	$(CC) $(CFLAGS) $(CPPFLAGS) $< $(LDFLAGS) -lrdkafka -o $@
+
+bench/discard_receiver: bench/discard_receiver.c
+	$(CC) $(CFLAGS) $(CPPFLAGS) -pthread $< $(LDFLAGS) -o $@
 
 bench/discard_client: bench/discard_client.c
 	$(CC) $(CFLAGS) $(CPPFLAGS) -isystem $(includedir) $< $(LDFLAGS) $(libpq) -o $@

@@ -142,7 +142,8 @@ COMMENT ON COLUMN ces.group_member.mask_secrets IS 'the name of each secret that
 ALTER TABLE ces.credential_key SET (user_catalog_table = true);
 -- Who may get a table's rows through a group.
 ALTER TABLE ces.group_config ADD chosen_by oid;
-ALTER TABLE ces.group_config ADD schema_registry text, ADD schema_registry_credential text;
+ALTER TABLE ces.group_config ADD schema_registry text, ADD schema_registry_credential text, ADD registry_by_superuser boolean;
+ALTER TABLE ces.credential_config ADD token_url text, ADD token_url_by_superuser boolean, ADD scope text, ADD extensions text[];
 ALTER TABLE ces.group_member ADD shared_with oid, ADD dropped_numbers varbit;
 ALTER TABLE ces.set_aside_request ADD reader name;
 COMMENT ON COLUMN ces.group_config.chosen_by IS 'the role that gave the destination, unless it was a superuser';

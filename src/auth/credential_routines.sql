@@ -32,7 +32,7 @@ END $$;
 -- The server's own identity belongs to superusers, whoever made the credential.  A restored
 -- credential has nothing to protect, and belongs to whoever sets it again.
 CREATE FUNCTION ces_internal.owns_credential(c ces.credential_config) RETURNS boolean STABLE
-RETURN (SELECT rolsuper FROM pg_roles WHERE oid = ces_internal.caller())
+RETURN ces_internal.caller_is_superuser()
        OR (c.kind NOT IN ('Managed Identity', 'Workload Identity')
            AND NOT EXISTS (SELECT FROM ces.credential_secret AS s
                            WHERE s.secret_id = c.secret_id AND NOT pg_has_role(ces_internal.caller(), s.owner, 'USAGE')));
@@ -72,7 +72,7 @@ END $$;
 -- Stores "former", which has only a name if it is new, with these changes.
 CREATE FUNCTION ces_internal.save_credential(former ces.credential_config, identity text, secret text, tenant_id text,
                                              client_id text, certificate text, ca_certificate text, mechanism text,
-                                             tls boolean) RETURNS void
+                                             tls boolean, token_url text, scope text, extensions text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     given record := ces_internal.with_identity(former, identity, secret);
@@ -94,6 +94,7 @@ BEGIN
     -- The emulator's connection string turns TLS off.  Replacing it with any other turns TLS on
     -- again.
     c.tls := coalesce(tls, CASE WHEN c.is_emulator = former.is_emulator THEN former.tls ELSE NOT c.is_emulator END);
+    c := ces_internal.with_oauth(c, token_url, scope, extensions, is_restored => kept.sealed IS NULL);
     PERFORM ces_internal.check_credential_parameters(c, given.secret IS NOT NULL OR keeps_secret);
     PERFORM ces_internal.check_credential_values(c, given.secret);
     PERFORM ces_internal.check_credential_suits(c, g) FROM ces.group_config AS g WHERE g.credential = c.name;
@@ -113,7 +114,7 @@ CREATE FUNCTION ces_internal.create_credential(
     credential_name text, identity text DEFAULT NULL, secret text DEFAULT NULL,
     tenant_id text DEFAULT NULL, client_id text DEFAULT NULL, certificate text DEFAULT NULL,
     ca_certificate text DEFAULT NULL, mechanism text DEFAULT NULL, tls ces.flag DEFAULT NULL,
-    if_not_exists ces.flag DEFAULT 0)
+    if_not_exists ces.flag DEFAULT 0, token_url text DEFAULT NULL, scope text DEFAULT NULL, extensions text DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     c ces.credential_config := ces_internal.find_credential(credential_name, 'credential_name', missing_ok => true);
@@ -129,7 +130,7 @@ BEGIN
     PERFORM ces_internal.check_not_published('first enable streaming with') WHERE NOT EXISTS (SELECT FROM ces.feature);
     c.name := ces_internal.credential_name(credential_name, 'credential_name');
     PERFORM ces_internal.save_credential(c, identity, secret, tenant_id, client_id, certificate, ca_certificate,
-                                         mechanism, tls::boolean);
+                                         mechanism, tls::boolean, token_url, scope, extensions);
     RETURN 0;
 END $$;
 CALL ces_internal.publish('ces.create_credential', 'to_configure',
@@ -138,14 +139,15 @@ CALL ces_internal.publish('ces.create_credential', 'to_configure',
 CREATE FUNCTION ces_internal.alter_credential(
     credential_name text, identity text DEFAULT NULL, secret text DEFAULT NULL,
     tenant_id text DEFAULT NULL, client_id text DEFAULT NULL, certificate text DEFAULT NULL,
-    ca_certificate text DEFAULT NULL, mechanism text DEFAULT NULL, tls ces.flag DEFAULT NULL)
+    ca_certificate text DEFAULT NULL, mechanism text DEFAULT NULL, tls ces.flag DEFAULT NULL,
+    token_url text DEFAULT NULL, scope text DEFAULT NULL, extensions text DEFAULT NULL)
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     c ces.credential_config := ces_internal.find_credential(credential_name, 'credential_name');
 BEGIN
     PERFORM ces_internal.require_credential_owner(c);
     PERFORM ces_internal.save_credential(c, identity, secret, tenant_id, client_id, certificate, ca_certificate,
-                                         mechanism, tls::boolean);
+                                         mechanism, tls::boolean, token_url, scope, extensions);
     RETURN 0;
 END $$;
 CALL ces_internal.publish('ces.alter_credential', 'to_configure',

@@ -16,7 +16,10 @@ END;
 
 CREATE VIEW ces.credentials AS
 SELECT c.name AS credential_name, c.kind, s.owner::regrole, c.user_name, c.mechanism, c.tenant_id, c.client_id,
-       c.host, c.hub, c.tls, c.ca_certificate IS NOT NULL AS has_ca_certificate, s.owner IS NOT NULL AS is_set
+       c.host, c.hub, c.tls, c.ca_certificate IS NOT NULL AS has_ca_certificate, s.owner IS NOT NULL AS is_set,
+       c.token_url, c.scope,
+       (SELECT string_agg(c.extensions[i] || '=' || c.extensions[i + 1], ', ' ORDER BY i)
+        FROM generate_series(1, cardinality(c.extensions), 2) AS i) AS extensions
 FROM ces.credential_config AS c
 LEFT JOIN ces.credential_secret AS s USING (secret_id);
 COMMENT ON VIEW ces.credentials IS 'the credentials, without their secrets';
@@ -116,6 +119,10 @@ BEGIN
                 WHEN word = 'clientsecret' THEN 'Client Secret'
                 WHEN word = 'clientcertificate' THEN 'Client Certificate'
                 WHEN word = 'bearertoken' THEN 'Bearer Token'
+                WHEN word = 'oauthclient' THEN 'OAuth Client'
+                WHEN word = 'httpheader' THEN 'HTTP Header'
+                WHEN word = 'querystring' THEN 'Query String'
+                WHEN word = 'signingsecret' THEN 'Signing Secret'
                 WHEN word = 'masksecret' THEN 'Mask Secret'
                 WHEN word = 'anonymous' THEN 'Anonymous'
                 WHEN word = 'connectionstring' OR ces_internal.is_connection_string(secret) THEN 'Connection String'
@@ -135,6 +142,10 @@ BEGIN ATOMIC
                  ('Workload Identity', '{}', '{tenant_id, client_id}'),
                  ('Client Certificate', '{secret, certificate}', '{}'),
                  ('Bearer Token', '{secret}', '{}'),
+                 ('OAuth Client', '{secret, client_id, token_url}', '{scope, extensions}'),
+                 ('HTTP Header', '{secret}', '{}'),
+                 ('Query String', '{secret}', '{}'),
+                 ('Signing Secret', '{secret}', '{}'),
                  ('Mask Secret', '{secret}', '{}'),
                  ('Anonymous', '{}', '{}')) AS k (name, required, optional)
     WHERE k.name = kind;
@@ -146,9 +157,10 @@ DECLARE
     takes record := ces_internal.credential_parameters(c.kind);
     p record;
 BEGIN
-    FOR p IN SELECT * FROM unnest('{secret, tenant_id, client_id, certificate, mechanism}'::text[],
+    FOR p IN SELECT * FROM unnest('{secret, tenant_id, client_id, certificate, mechanism, token_url, scope, extensions}'::text[],
                                   ARRAY[has_secret, c.tenant_id IS NOT NULL, c.client_id IS NOT NULL,
-                                        c.certificate IS NOT NULL, c.mechanism IS NOT NULL]) AS u (name, is_given) LOOP
+                                        c.certificate IS NOT NULL, c.mechanism IS NOT NULL, c.token_url IS NOT NULL,
+                                        c.scope IS NOT NULL, c.extensions IS NOT NULL]) AS u (name, is_given) LOOP
         IF p.is_given AND p.name <> ALL (takes.required || takes.optional) THEN
             PERFORM ces_internal.refuse_credential(format('%s does not apply to a credential of kind %s', p.name, c.kind),
                                                    'Leave it out.');
@@ -186,9 +198,21 @@ BEGIN
                                                '"openssl pkey -in FILE" prints a key in that form.');
     ELSIF c.kind = 'Bearer Token' AND secret !~ '^[!-~]+$' THEN
         PERFORM ces_internal.refuse_credential('secret is not a bearer token', 'A token is printable ASCII, with no blanks or line breaks.');
+    ELSIF c.kind = 'HTTP Header' AND secret !~ '^[A-Za-z0-9_.-]+: *[!-~][ -~]*$' THEN
+        PERFORM ces_internal.refuse_credential('secret is not an HTTP header', 'Write one line of printable ASCII: "Name: value".');
+    ELSIF c.kind = 'HTTP Header' AND secret ~* '^(host|content-(length|type|encoding)|transfer-encoding|connection|expect|upgrade|te):' THEN
+        PERFORM ces_internal.refuse_credential('secret is a header that a credential cannot set',
+                                               'Those that frame or route a request are set by ces.');
+    ELSIF c.kind = 'Query String' AND (secret !~ '^[!-~]+$' OR secret ~ '#|^https?:') THEN
+        PERFORM ces_internal.refuse_credential('secret is not the query of an address', 'Give only what follows the "?", as it is written there.');
+    ELSIF c.kind = 'Signing Secret' AND (secret !~ '^whsec_[A-Za-z0-9+/]{32,}={0,2}$' OR length(secret) % 4 <> 2) THEN
+        PERFORM ces_internal.refuse_credential('secret is not a signing secret', 'Give "whsec_", and then at least 24 bytes in base64.');
+    ELSIF c.kind = 'OAuth Client' AND (c.client_id !~ '^[ -~]+$' OR length(c.client_id) > 1000) THEN
+        PERFORM ces_internal.refuse_credential('client_id is malformed', 'Give up to 1000 characters of printable ASCII.');
     ELSIF c.tenant_id !~ '^[A-Za-z0-9][A-Za-z0-9.-]{0,254}$' THEN
         PERFORM ces_internal.refuse_credential('tenant_id is malformed', 'Give the directory''s GUID or its domain name.');
-    ELSIF c.client_id !~* '^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|/subscriptions/[!-~]+)$' OR length(c.client_id) > 1000 THEN
+    ELSIF c.kind <> 'OAuth Client'
+          AND (c.client_id !~* '^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|/subscriptions/[!-~]+)$' OR length(c.client_id) > 1000) THEN
         PERFORM ces_internal.refuse_credential('client_id is malformed',
                                                'Give the application''s GUID, or a managed identity''s GUID or resource ID.');
     ELSIF NOT c.tls AND coalesce(c.certificate, c.ca_certificate) IS NOT NULL THEN
@@ -216,7 +240,8 @@ BEGIN
     IF kind IS NULL THEN
         PERFORM ces_internal.fail('invalid_parameter_value', CES_ERROR_EMPTY_ARGUMENT, 'identity is NULL or empty',
             'Give a policy''s or a user''s name, or one of Managed Identity, Workload Identity, Client Secret, '
-            'Client Certificate, Bearer Token and Anonymous. Only a connection string needs none.');
+            'OAuth Client, Client Certificate, Bearer Token, HTTP Header, Query String, Signing Secret and Anonymous. '
+            'Only a connection string needs none.');
     END IF;
 
     IF kind IS DISTINCT FROM c.kind THEN
@@ -224,6 +249,7 @@ BEGIN
         c.user_name := CASE kind WHEN 'Password' THEN c.user_name END;
         SELECT INTO c.mechanism, c.tenant_id, c.client_id, c.certificate, c.host, c.hub, c.is_emulator
                NULL, NULL, NULL, NULL, NULL, NULL, false;
+        SELECT INTO c.token_url, c.token_url_by_superuser, c.scope, c.extensions NULL, NULL, NULL, NULL;
     END IF;
 
     IF kind = 'Connection String' AND secret IS NOT NULL THEN
@@ -235,6 +261,12 @@ BEGIN
     END IF;
     IF kind = 'Bearer Token' THEN
         secret := regexp_replace(secret, '^Bearer\s+', '', 'i');
+    ELSIF kind = 'Query String' THEN
+        secret := nullif(ltrim(secret, '?'), '');
+    ELSIF kind = 'Signing Secret' THEN
+        -- Receivers' libraries take it without its prefix or its padding, too.
+        secret := rtrim(regexp_replace(secret, '^whsec_', ''), '=');
+        secret := 'whsec_' || secret || repeat('=', (ARRAY[0, 0, 2, 1])[length(secret) % 4 + 1]);
     ELSIF kind = 'Password' THEN
         c.user_name := coalesce(identity, c.user_name);
     END IF;

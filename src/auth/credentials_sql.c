@@ -7,6 +7,8 @@
 #include "fmgr.h"
 #include "utils/builtins.h"
 
+#include "auth/allowed.h"
+#include "catalog/arguments.h"
 #include "catalog/credential.h"
 
 PG_FUNCTION_INFO_V1(ces_sql_seal_secret);
@@ -14,6 +16,16 @@ PG_FUNCTION_INFO_V1(ces_sql_reseal_secret);
 PG_FUNCTION_INFO_V1(ces_sql_seals);
 PG_FUNCTION_INFO_V1(ces_sql_empty_bytes);
 PG_FUNCTION_INFO_V1(ces_sql_hidden_out);
+PG_FUNCTION_INFO_V1(ces_sql_allows_address);
+
+/* Arguments: host:port, and whether that is a broker. */
+Datum
+ces_sql_allows_address(PG_FUNCTION_ARGS)
+{
+	const char *address = CES_GETARG_STRING(0);
+
+	PG_RETURN_BOOL(PG_GETARG_BOOL(1) ? ces_allows_broker(address) : ces_allows_address(address));
+}
 
 Datum
 ces_sql_seal_secret(PG_FUNCTION_ARGS)

@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "auth/allowed.h"
 #include "auth/http.h"
 
 #if !CURL_AT_LEAST_VERSION(7, 77, 0)
@@ -18,7 +19,8 @@
 #endif
 
 #define CONNECT_TIMEOUT_MS 10000L
-#define DEFAULT_TIMEOUT_MS 30000L
+#define MAX_HEADER_BYTES 65536
+#define CHALLENGE_PREFIX "WWW-Authenticate: Basic realm="
 
 void
 ces_http_prepare(void)
@@ -32,20 +34,77 @@ ces_http_prepare(void)
 	is_initialized = true;
 }
 
-/* The result points into the credential, which may be NULL. */
+/* The credential may be NULL.  ces_http_settings_free() frees the result's strings. */
 CesHttpSettings
-ces_http_settings(const CesCredential *credential)
+ces_http_settings_for_thread(const CesCredential *credential, long timeout_ms, CesThread *thread)
 {
-	CesHttpSettings settings = {.timeout_ms = DEFAULT_TIMEOUT_MS};
+	CesHttpSettings settings = {.timeout_ms = timeout_ms, .thread = thread};
 
 	if (credential != NULL)
-		settings.ca_certificate = credential->ca_certificate;
+		settings.ca_certificate = ces_thread_copy(credential->ca_certificate);
 	if (credential != NULL && credential->kind == CES_CREDENTIAL_CLIENT_CERTIFICATE)
 	{
-		settings.certificate = credential->certificate;
-		settings.private_key = credential->secret;
+		settings.certificate = ces_thread_copy(credential->certificate);
+		settings.private_key = ces_thread_copy(credential->secret);
 	}
 	return settings;
+}
+
+/* Says why what ces_credential_load() made of "name" cannot be sent to "url", or returns NULL. */
+const char *
+ces_http_credential_flaw(const CesCredential *credential, const char *name, const char *url)
+{
+	if (credential == NULL)
+		return psprintf("credential \"%s\" does not exist", name);
+	if (credential->secret == NULL)
+		return psprintf("the secret of credential \"%s\" is lost", name);
+	if (credential->tls && !ces_url_has_tls(url))
+		return psprintf("credential \"%s\" is only for connections with TLS", name);
+	return NULL;
+}
+
+/* Whether ces.allowed_destinations has the host and port that libcurl itself reads in the URL. */
+bool
+ces_allows_url(const char *url)
+{
+	CURLU *parts = curl_url();
+	char *host = NULL;
+	char *port = NULL;
+	char address[MAXPGPATH];
+	bool result = parts != NULL && curl_url_set(parts, CURLUPART_URL, url, 0) == CURLUE_OK &&
+				  curl_url_get(parts, CURLUPART_HOST, &host, 0) == CURLUE_OK &&
+				  curl_url_get(parts, CURLUPART_PORT, &port, CURLU_DEFAULT_PORT) == CURLUE_OK &&
+				  snprintf(address, sizeof(address), "%s:%s", host, port) < MAXPGPATH &&
+				  ces_allows_address(address);
+
+	curl_free(host);
+	curl_free(port);
+	curl_url_cleanup(parts);
+	return result;
+}
+
+void
+ces_http_settings_free(CesHttpSettings *settings)
+{
+	free(unconstify(char *, settings->ca_certificate));
+	free(unconstify(char *, settings->certificate));
+	ces_thread_free_secret(unconstify(char *, settings->private_key));
+}
+
+/* libcurl keeps every header, and before 8.3 it takes any number of them. */
+static size_t
+take_header(char *data, size_t one, size_t length, void *argument)
+{
+	CesHttpReply *reply = argument;
+	Size prefix = strlen(CHALLENGE_PREFIX);
+
+	if (reply->realm && length > prefix && pg_strncasecmp(data, CHALLENGE_PREFIX, prefix) == 0)
+	{
+		snprintf(reply->realm, MAXPGPATH, "%.*s", (int) (length - prefix), data + prefix);
+		reply->realm[strcspn(reply->realm, "\r\n")] = '\0';
+	}
+	reply->header_length += length;
+	return reply->header_length <= MAX_HEADER_BYTES ? length : 0;
 }
 
 static size_t
@@ -107,6 +166,7 @@ ces_http_open(const CesHttpSettings *settings)
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
 	curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, settings->timeout_ms);
 	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, take_body);
+	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
 	if (settings->bypasses_proxy)
 		curl_easy_setopt(curl, CURLOPT_NOPROXY, "*");
 	if (settings->thread != NULL)
@@ -122,22 +182,29 @@ ces_http_open(const CesHttpSettings *settings)
 void
 ces_http_begin(CURL *curl, const char *url, CesHttpReply *reply)
 {
-	*reply = (CesHttpReply){.body = reply->body, .size = reply->size};
+	*reply = (CesHttpReply){.body = reply->body, .size = reply->size, .realm = reply->realm};
 	if (reply->body != NULL)
 		reply->body[0] = '\0';
 	curl_easy_setopt(curl, CURLOPT_URL, url);
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reply->failure);
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, reply);
+	curl_easy_setopt(curl, CURLOPT_HEADERDATA, reply);
 }
 
 void
 ces_http_end(CURL *curl, CURLcode result, CesHttpReply *reply)
 {
+	curl_off_t retry_after_s = 0;
+
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
+	curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &retry_after_s);
+	reply->retry_after_s = retry_after_s;
 	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &reply->status);
 	reply->result = result;
 	if (result == CURLE_OK)
 		reply->failure[0] = '\0';
+	else if (reply->header_length > MAX_HEADER_BYTES)
+		strlcpy(reply->failure, "the reply has too many headers", sizeof(reply->failure));
 	else if (result == CURLE_WRITE_ERROR)
 		snprintf(reply->failure, sizeof(reply->failure), "the reply is larger than %zu bytes",
 				 reply->size - 1);
@@ -151,6 +218,13 @@ ces_http_exchange(CURL *curl, const char *url, CesHttpReply *reply)
 {
 	ces_http_begin(curl, url, reply);
 	ces_http_end(curl, curl ? curl_easy_perform(curl) : CURLE_FAILED_INIT, reply);
+}
+
+bool
+ces_http_is_tls_failure(CURLcode result)
+{
+	return result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CONNECT_ERROR ||
+		   result == CURLE_SSL_CERTPROBLEM || result == CURLE_SSL_CACERT_BADFILE;
 }
 
 /* Appends as much as fits. */

@@ -13,7 +13,11 @@ CREATE TABLE ces.credential_config (
     certificate text,
     ca_certificate text,
     tls boolean NOT NULL,
-    secret_id uuid NOT NULL
+    secret_id uuid NOT NULL,
+    token_url text,
+    token_url_by_superuser boolean,
+    scope text,
+    extensions text[]
 );
 COMMENT ON TABLE ces.credential_config IS 'storage for ces.credentials';
 SELECT pg_extension_config_dump('ces.credential_config', '');

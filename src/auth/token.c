@@ -1,9 +1,10 @@
 /*
  * token.c
- *		Access tokens from Microsoft Entra ID: whom to ask, what to ask, and what the reply means.
+ *		Access tokens: whom to ask, what to ask, and what the reply means.
  *
- * Every address and file comes from the server's configuration, never from a credential.  They are
- * read at each request, so that a reload corrects a running group.
+ * For Microsoft Entra ID, every address and file comes from the server's configuration.  Only an
+ * OAuth client's credential names an address, which ces.allowed_destinations may have to allow. The
+ * settings are read at each request, so that a reload corrects a running group.
  */
 #include "postgres.h"
 
@@ -13,12 +14,16 @@
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "auth/allowed.h"
 #include "auth/reply.h"
 #include "auth/token.h"
+#include "common/text.h"
 
 #define ARC_AGENT "/opt/azcmagent/bin/himds"
 #define MAX_LIFETIME_S (7 * 24 * 3600)
-#define HTTP_OK 200
+
+/* OAuth lets a server keep a token's lifetime to itself.  Entra ID never does. */
+#define ASSUMED_LIFETIME_S 60
 
 static char *authority_host;
 static char *imds_endpoint;
@@ -85,6 +90,48 @@ ces_token_init(void)
 	define_setting("ces.azure_federated_token_file",
 				   "The file that proves the server's workload identity.", &federated_token_file,
 				   from_environment("AZURE_FEDERATED_TOKEN_FILE", ""), NULL);
+}
+
+/* The result points into the credential.  For Entra ID, the caller adds the resource. */
+CesTokenSource
+ces_token_source(const CesCredential *credential)
+{
+	return (CesTokenSource){.resource = credential->token_url,
+							.kind = credential->kind,
+							.tenant_id = credential->tenant_id,
+							.client_id = credential->client_id,
+							.client_secret = credential->secret,
+							.is_restricted = !credential->token_url_by_superuser,
+							.scope = credential->scope,
+							.ca_certificate = credential->ca_certificate,
+							.extensions = credential->extensions};
+}
+
+CesTokenSource
+ces_token_source_copy(const CesTokenSource *source)
+{
+	CesTokenSource copy = *source;
+
+	copy.resource = ces_copy_string(source->resource);
+	copy.tenant_id = ces_copy_string(source->tenant_id);
+	copy.client_id = ces_copy_string(source->client_id);
+	copy.client_secret = ces_copy_string(source->client_secret);
+	copy.scope = ces_copy_string(source->scope);
+	copy.ca_certificate = ces_copy_string(source->ca_certificate);
+	copy.extensions = ces_copy_strings(source->extensions);
+	return copy;
+}
+
+bool
+ces_token_source_is_same(const CesTokenSource *a, const CesTokenSource *b)
+{
+	return a->kind == b->kind && ces_same_string(a->resource, b->resource) &&
+		   ces_same_string(a->tenant_id, b->tenant_id) &&
+		   ces_same_string(a->client_id, b->client_id) &&
+		   ces_same_string(a->client_secret, b->client_secret) &&
+		   a->is_restricted == b->is_restricted && ces_same_string(a->scope, b->scope) &&
+		   ces_same_string(a->ca_certificate, b->ca_certificate) &&
+		   ces_same_strings(a->extensions, b->extensions);
 }
 
 /* "prefix" is copied as it is. */
@@ -160,6 +207,21 @@ ask_authority(CesTokenRequest *request, const CesTokenSource *source)
 				sizeof(request->failure));
 }
 
+/* RFC 6749 has every server take a client's secret in this form, encoded twice over. */
+static void
+ask_oauth_server(CesTokenRequest *request, const CesTokenSource *source)
+{
+	strlcpy(request->url, source->resource, sizeof(request->url));
+	if (source->is_restricted && !ces_allows_url(request->url))
+		strlcpy(request->failure, CES_NOT_ALLOWED, sizeof(request->failure));
+	request->ca_certificate = ces_thread_copy(source->ca_certificate);
+	append_to(request->login, "", source->client_id);
+	append_to(request->login, ":", source->client_secret);
+	append_to(request->form, "grant_type=", "client_credentials");
+	if (source->scope != NULL)
+		append_to(request->form, "&scope=", source->scope);
+}
+
 /* Starts a request in the background; ces_thread_release() frees it. */
 CesTokenRequest *
 ces_token_request(const CesTokenSource *source)
@@ -168,6 +230,8 @@ ces_token_request(const CesTokenSource *source)
 
 	if (source->kind == CES_CREDENTIAL_MANAGED_IDENTITY)
 		ask_machine(request, source);
+	else if (source->kind == CES_CREDENTIAL_OAUTH_CLIENT)
+		ask_oauth_server(request, source);
 	else
 		ask_authority(request, source);
 	ces_token_request_start(request);
@@ -184,6 +248,7 @@ reply_field(CesTokenRequest *request, const char *name)
 static int64
 lifetime_ms(CesTokenRequest *request)
 {
+	bool is_entra = request->login[0] == '\0';
 	const char *expires_in = reply_field(request, "expires_in");
 	const char *expires_on = reply_field(request, "expires_on");
 	int64 seconds = expires_in ? strtoll(expires_in, NULL, 10) : MAX_LIFETIME_S;
@@ -192,7 +257,7 @@ lifetime_ms(CesTokenRequest *request)
 	if (end > 0)
 		seconds = Min(seconds, end - (int64) time(NULL));
 	else if (expires_in == NULL)
-		seconds = 0;
+		seconds = is_entra ? 0 : ASSUMED_LIFETIME_S;
 	return Min(Max(seconds, 0), MAX_LIFETIME_S) * 1000;
 }
 
@@ -222,6 +287,17 @@ failed(const CesTokenRequest *request, const char *reason)
 						  status / 100 == 4 && status != 404 && status != 410 && status != 429};
 }
 
+/* Some servers write "/" as "\/".  No other escape stands for a character that a token may have. */
+static char *
+unescape_slashes(char *text)
+{
+	char *out = text;
+
+	for (const char *in = text; in != NULL && (*out = *in) != '\0'; in++)
+		out += in[0] != '\\' || in[1] != '/';
+	return text;
+}
+
 /* The request is done.  The result, and some litter, is in the caller's memory context. */
 CesToken
 ces_token_read(CesTokenRequest *request)
@@ -230,10 +306,10 @@ ces_token_read(CesTokenRequest *request)
 
 	if (request->failure[0] != '\0')
 		return failed(request, request->failure);
-	if (request->status != HTTP_OK)
+	if (request->status != CES_HTTP_OK)
 		return failed(request, explain_refusal(request));
 
-	token.value = reply_field(request, "access_token");
+	token.value = unescape_slashes(reply_field(request, "access_token"));
 	token.lifetime_ms = lifetime_ms(request);
 	if (token.value == NULL || token.value[0] == '\0')
 		return failed(request, "the reply has no token");

@@ -11,11 +11,9 @@
 
 #include "auth/token_request.h"
 
-#define HTTP_UNAUTHORIZED 401
-
+#define TIMEOUT_MS 30000
 #define MAX_ASSERTION_BYTES 16384
 #define MAX_ARC_KEY_BYTES 4096
-#define CHALLENGE_PREFIX "WWW-Authenticate: Basic realm="
 #define ANSWER_PREFIX "Authorization: Basic "
 
 #define set_failure(request, ...)                                                                  \
@@ -42,36 +40,24 @@ read_line_file(CesTokenRequest *request, const char *path, int flags, char *cont
 	return request->failure[0] == '\0';
 }
 
-static size_t
-take_header(char *data, size_t one, size_t length, void *argument)
-{
-	CesTokenRequest *request = argument;
-	Size prefix = strlen(CHALLENGE_PREFIX);
-
-	if (length > prefix && pg_strncasecmp(data, CHALLENGE_PREFIX, prefix) == 0)
-	{
-		snprintf(request->challenge, sizeof(request->challenge), "%.*s", (int) (length - prefix),
-				 data + prefix);
-		request->challenge[strcspn(request->challenge, "\r\n")] = '\0';
-	}
-	return length;
-}
-
 static void
 exchange(CesTokenRequest *request, char *extra_header)
 {
 	struct curl_slist extra = {extra_header, NULL};
 	struct curl_slist headers = {"Metadata: true", extra_header ? &extra : NULL};
-	CesHttpSettings settings = ces_http_settings(NULL);
-	CesHttpReply reply = {.body = request->reply, .size = sizeof(request->reply)};
+	CesHttpSettings settings = {.ca_certificate = request->ca_certificate,
+								.timeout_ms = TIMEOUT_MS};
+	CesHttpReply reply = {.body = request->reply,
+						  .size = sizeof(request->reply),
+						  .realm = request->challenge};
 	bool is_local = request->form[0] == '\0';
 	CURL *curl;
 
 	settings.thread = &request->thread;
 	settings.bypasses_proxy = is_local;
 	curl = ces_http_open(&settings);
-	curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, take_header);
-	curl_easy_setopt(curl, CURLOPT_HEADERDATA, request);
+	if (request->login[0] != '\0')
+		curl_easy_setopt(curl, CURLOPT_USERPWD, request->login);
 	if (is_local)
 		curl_easy_setopt(curl, CURLOPT_HTTPHEADER, &headers);
 	else
@@ -127,13 +113,14 @@ run_request(CesThread *thread)
 	}
 
 	exchange(request, NULL);
-	if (request->status == HTTP_UNAUTHORIZED && request->arc_key_directory[0] != '\0')
+	if (request->status == CES_HTTP_UNAUTHORIZED && request->arc_key_directory[0] != '\0')
 		answer_challenge(request);
 }
 
 static void
 free_request(CesThread *thread)
 {
+	free(((CesTokenRequest *) thread)->ca_certificate);
 	explicit_bzero(thread, sizeof(CesTokenRequest));
 	free(thread);
 }

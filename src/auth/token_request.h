@@ -19,6 +19,8 @@ typedef struct CesTokenRequest
 	char form[CES_TOKEN_BODY_SIZE];	   /* if it is empty, this is a GET of local metadata */
 	char assertion_file[MAXPGPATH];	   /* if it is given, its content ends the form */
 	char arc_key_directory[MAXPGPATH]; /* if it is given, we answer Azure Arc's challenge */
+	char login[CES_TOKEN_BODY_SIZE];   /* if it is given, user:password for HTTP's Basic scheme */
+	char *ca_certificate;			   /* malloc'd, or NULL for the system's authorities */
 
 	/* These may be read once the thread is done. */
 	char failure[MAXPGPATH]; /* empty if the service answered */

@@ -20,6 +20,10 @@ static const char *const kind_names[] = {
 	[CES_CREDENTIAL_WORKLOAD_IDENTITY] = "Workload Identity",
 	[CES_CREDENTIAL_CLIENT_CERTIFICATE] = "Client Certificate",
 	[CES_CREDENTIAL_BEARER_TOKEN] = "Bearer Token",
+	[CES_CREDENTIAL_OAUTH_CLIENT] = "OAuth Client",
+	[CES_CREDENTIAL_HTTP_HEADER] = "HTTP Header",
+	[CES_CREDENTIAL_QUERY_STRING] = "Query String",
+	[CES_CREDENTIAL_SIGNING_SECRET] = "Signing Secret",
 	[CES_CREDENTIAL_ANONYMOUS] = "Anonymous",
 };
 
@@ -94,6 +98,11 @@ read_credential(CesConfigScan *scan)
 	credential->certificate = ces_config_text(scan, "certificate");
 	credential->ca_certificate = ces_config_text(scan, "ca_certificate");
 	credential->tls = DatumGetBool(ces_config_value(scan, "tls"));
+	credential->token_url = ces_config_text(scan, "token_url");
+	credential->token_url_by_superuser =
+		DatumGetBool(ces_config_value(scan, "token_url_by_superuser"));
+	credential->scope = ces_config_text(scan, "scope");
+	credential->extensions = ces_config_texts(scan, "extensions");
 	return credential;
 }
 

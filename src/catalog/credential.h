@@ -5,6 +5,8 @@
 #ifndef CES_CATALOG_CREDENTIAL_H
 #define CES_CATALOG_CREDENTIAL_H
 
+#include "nodes/pg_list.h"
+
 typedef enum CesCredentialKind
 {
 	CES_CREDENTIAL_PASSWORD,
@@ -14,6 +16,10 @@ typedef enum CesCredentialKind
 	CES_CREDENTIAL_WORKLOAD_IDENTITY,
 	CES_CREDENTIAL_CLIENT_CERTIFICATE,
 	CES_CREDENTIAL_BEARER_TOKEN,
+	CES_CREDENTIAL_OAUTH_CLIENT,
+	CES_CREDENTIAL_HTTP_HEADER,
+	CES_CREDENTIAL_QUERY_STRING,
+	CES_CREDENTIAL_SIGNING_SECRET,
 	CES_CREDENTIAL_ANONYMOUS
 } CesCredentialKind;
 
@@ -30,6 +36,12 @@ typedef struct CesCredential
 	const char *certificate;
 	const char *ca_certificate;
 	bool tls;
+
+	/* These are for an OAuth client. */
+	const char *token_url;
+	bool token_url_by_superuser;
+	const char *scope;
+	List *extensions; /* C strings: a name, its value, the next name... */
 } CesCredential;
 
 extern const CesCredential *ces_credential_load(const char *name);

@@ -25,11 +25,13 @@ read_group(CesConfigScan *scan)
 	group->schemas = DatumGetBool(ces_config_value(scan, "schemas"));
 	group->format_options = ces_config_texts(scan, "format_options");
 	group->destination_type = ces_config_text(scan, "destination_type");
+	group->location = ces_config_text(scan, "destination_location");
 	group->brokers = ces_config_text(scan, "brokers");
 	group->topic = ces_config_text(scan, "topic");
 	group->credential = ces_config_text(scan, "credential");
 	group->schema_registry = ces_config_text(scan, "schema_registry");
 	group->schema_registry_credential = ces_config_text(scan, "schema_registry_credential");
+	group->registry_by_superuser = DatumGetBool(ces_config_value(scan, "registry_by_superuser"));
 	group->client_options = ces_config_texts(scan, "client_options");
 	group->topic_options = ces_config_texts(scan, "topic_options");
 	group->max_message_bytes = DatumGetInt32(ces_config_value(scan, "max_message_size_kb")) * 1024;

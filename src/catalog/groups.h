@@ -33,11 +33,13 @@ typedef struct CesGroupConfig
 
 	/* Where they go; a change applies to the backlog too. */
 	char *destination_type;
+	char *location;
 	char *brokers;
 	char *topic;
 	char *credential;
 	char *schema_registry; /* NULL unless the encoding needs one */
 	char *schema_registry_credential;
+	bool registry_by_superuser;
 	List *client_options; /* C strings: a name, its value, the next name... */
 	List *topic_options;  /* likewise; NIL unless we create missing topics */
 	int max_message_bytes;

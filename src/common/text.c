@@ -227,3 +227,37 @@ ces_append_name(CesBuffer *buffer, const char *name, int depth)
 {
 	ces_append_escaped(buffer, ces_name_text(name), depth);
 }
+
+char *
+ces_copy_string(const char *string)
+{
+	return string ? pstrdup(string) : NULL;
+}
+
+List *
+ces_copy_strings(const List *strings)
+{
+	List *copy = NIL;
+	ListCell *cell;
+
+	foreach(cell, strings)
+		copy = lappend(copy, pstrdup(lfirst(cell)));
+	return copy;
+}
+
+bool
+ces_same_string(const char *a, const char *b)
+{
+	return a == b || (a != NULL && b != NULL && strcmp(a, b) == 0);
+}
+
+bool
+ces_same_strings(const List *a, const List *b)
+{
+	if (list_length(a) != list_length(b))
+		return false;
+	for (int i = list_length(a) - 1; i >= 0; i--)
+		if (!ces_same_string(list_nth(a, i), list_nth(b, i)))
+			return false;
+	return true;
+}

@@ -5,6 +5,8 @@
 #ifndef CES_COMMON_TEXT_H
 #define CES_COMMON_TEXT_H
 
+#include "nodes/pg_list.h"
+
 #include "common/buffer.h"
 #include "common/digits.h"
 
@@ -18,5 +20,11 @@ extern Size ces_utf8_boundary(const char *data, Size length);
 
 extern void ces_append_escaped(CesBuffer *buffer, CesText text, int depth);
 extern void ces_append_name(CesBuffer *buffer, const char *name, int depth);
+
+/* For C strings that may be NULL, and lists of C strings. */
+extern char *ces_copy_string(const char *string);
+extern List *ces_copy_strings(const List *strings);
+extern bool ces_same_string(const char *a, const char *b);
+extern bool ces_same_strings(const List *a, const List *b);
 
 #endif

@@ -108,6 +108,22 @@ ces_thread_alloc(Size size)
 	return memory;
 }
 
+/* A copy that a thread may free(), or NULL for NULL. */
+char *
+ces_thread_copy(const char *string)
+{
+	return string ? memcpy(ces_thread_alloc(strlen(string) + 1), string, strlen(string)) : NULL;
+}
+
+/* Any thread may call this. */
+void
+ces_thread_free_secret(char *secret)
+{
+	if (secret != NULL)
+		explicit_bzero(secret, strlen(secret));
+	free(secret);
+}
+
 static void *
 run_thread(void *argument)
 {
@@ -159,6 +175,16 @@ ces_thread_is_done(CesThread *thread)
 
 	pg_read_barrier();
 	return is_done;
+}
+
+/* For a session: waits until the thread is done.  Returns false if the time runs out first. */
+bool
+ces_thread_await(CesThread *thread, TimestampTz deadline)
+{
+	while (!ces_thread_is_done(thread))
+		if (!ces_threads_wait(deadline))
+			return false;
+	return true;
 }
 
 /* Lets a long-running thread see that nobody wants its result. */

@@ -26,9 +26,12 @@ struct CesThread
 extern void ces_thread_start(CesThread *thread, CesThreadFunction run, CesThreadFunction release);
 extern bool ces_thread_is_done(CesThread *thread);
 extern bool ces_thread_is_abandoned(CesThread *thread);
+extern bool ces_thread_await(CesThread *thread, TimestampTz deadline);
 extern void ces_thread_release(CesThread *thread);
 
 extern void *ces_thread_alloc(Size size);
+extern char *ces_thread_copy(const char *string);
+extern void ces_thread_free_secret(char *secret);
 extern void ces_threads_prepare(void);
 extern int ces_wakeup_fd(void); /* an eventfd */
 extern void ces_wakeup_clear(void);

@@ -122,13 +122,14 @@ ces_health_warn(CesGroup *group, const CesFault *fault)
 }
 
 static void
-back_off(CesGroup *group, int max_ms)
+back_off(CesGroup *group, const CesFault *fault, int max_ms)
 {
 	int ms = Min(FIRST_BACKOFF_MS << Min(ces_group_health(group)->failures - 1, 10), max_ms);
 
 	/* The jitter keeps groups that failed together from trying again together. */
 	ms = pg_prng_uint64_range(&pg_global_prng_state, ms / 2, ms);
-	ces_group_back_off(group, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), ms));
+	ces_group_back_off(group, Max(fault->not_before,
+								  TimestampTzPlusMilliseconds(GetCurrentTimestamp(), ms)));
 }
 
 /* Shows that the group's oldest record is in trouble, but leaves it on its way. */
@@ -144,6 +145,7 @@ refuse_batch(CesGroup *group, const CesFault *fault, const char *topic, const Ce
 {
 	CesGroupHealth *health = ces_group_health(group);
 	bool was_alone =
+		fault->was_alone ||
 		(health->max_batch_bytes > 0 && (int) ticket->bytes >= health->max_batch_bytes) ||
 		ticket->bytes > group->channel.max_record_bytes;
 
@@ -181,7 +183,7 @@ ces_health_fail(CesGroup *group, const CesFault *fault, const char *topic, const
 					   is_refusal ? ticket : ces_group_oldest_ticket(group));
 
 	ces_group_health(group)->is_suspect |= is_refusal;
-	back_off(group, is_refusal ? MAX_REPLAY_BACKOFF_MS : MAX_PROBE_BACKOFF_MS);
+	back_off(group, fault, is_refusal ? MAX_REPLAY_BACKOFF_MS : MAX_PROBE_BACKOFF_MS);
 }
 
 /* The same for a record that has not been given to the sender, which is thus not suspected. */
@@ -192,7 +194,7 @@ ces_health_fail_at(CesGroup *group, const CesFault *fault, const char *topic,
 	bool is_refused = fault->class == CES_FAULT_RECORD;
 
 	record_failure(group, is_refused ? CES_STOPPED : CES_RETRYING, fault, topic, ticket);
-	back_off(group, is_refused ? MAX_REPLAY_BACKOFF_MS : MAX_PROBE_BACKOFF_MS);
+	back_off(group, fault, is_refused ? MAX_REPLAY_BACKOFF_MS : MAX_PROBE_BACKOFF_MS);
 }
 
 /* A chunk of the group's snapshot has arrived, or the snapshot is no longer wanted. */

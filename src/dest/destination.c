@@ -5,12 +5,14 @@
 #include "postgres.h"
 
 #include "dest/destination.h"
+#include "dest/http/driver.h"
 #include "dest/kafka/driver.h"
 
 const CesDestinationType ces_destination_types[] = {
 	{"AzureEventHubs", CES_SERVICE_EVENT_HUBS, &ces_kafka_driver},
 	{"AzureEventHubsApacheKafka", CES_SERVICE_EVENT_HUBS, &ces_kafka_driver},
 	{"Kafka", CES_SERVICE_KAFKA, &ces_kafka_driver},
+	{"Webhook", CES_SERVICE_WEBHOOK, &ces_webhook_driver},
 	{NULL},
 };
 

@@ -13,6 +13,7 @@
 
 #include "catalog/groups.h"
 #include "catalog/topic_name.h"
+#include "dest/check_step.h"
 #include "dest/fault.h"
 #include "event/outlet.h"
 
@@ -113,21 +114,12 @@ typedef enum CesProbeState
 	CES_PROBE_UNANSWERED
 } CesProbeState;
 
-/* A row of ces.check_destination(). */
-typedef struct CesCheckStep
-{
-	const char *name;
-	const char *result; /* "ok", "failed", "skipped" or "warning" */
-	const char *detail;
-	int error_number; /* 0 unless it failed */
-	const char *advice;
-} CesCheckStep;
-
 /* What is at the other end.  One driver may serve several. */
 typedef enum CesService
 {
 	CES_SERVICE_KAFKA,
-	CES_SERVICE_EVENT_HUBS
+	CES_SERVICE_EVENT_HUBS,
+	CES_SERVICE_WEBHOOK
 } CesService;
 
 struct CesDriver

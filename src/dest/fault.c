@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "auth/allowed.h"
 #include "common/error_numbers.h"
 #include "dest/fault.h"
 
@@ -14,6 +15,30 @@ ces_fault_unusable_settings(CesFault *fault, const char *text)
 		CES_FAULT_FATAL, CES_ERROR_CREDENTIAL, "the group's settings cannot be used",
 		.advice =
 			"Set the credential again with ces.alter_credential(), or change the group with ces.alter_stream_group()."};
+	strlcpy(fault->text, text, sizeof(fault->text));
+}
+
+void
+ces_fault_not_allowed(CesFault *fault, const char *address)
+{
+	*fault = (CesFault){
+		CES_FAULT_FATAL, CES_ERROR_PERMISSION_DENIED, CES_NOT_ALLOWED,
+		.advice = "A superuser can add it to that setting, or give the group the address again."};
+	strlcpy(fault->text, address, sizeof(fault->text));
+}
+
+void
+ces_fault_no_token(CesFault *fault, CesCredentialKind kind, const char *text)
+{
+	bool is_entra = kind != CES_CREDENTIAL_OAUTH_CLIENT;
+
+	*fault = (CesFault){
+		CES_FAULT_UNREACHABLE, CES_ERROR_TOKEN,
+		is_entra ? "could not get a token from Microsoft Entra ID" : "could not get a token",
+		.advice =
+			is_entra
+				? "Check the credential, the identity that it names, and the ces.azure_* settings."
+				: "Check the credential's token_url, client_id, secret and scope."};
 	strlcpy(fault->text, text, sizeof(fault->text));
 }
 
@@ -37,6 +62,6 @@ ces_fault_no_acknowledgement(CesFault *fault, const char *text)
 		CES_FAULT_TRY_AGAIN, CES_ERROR_NO_ACKNOWLEDGEMENT,
 		"the destination is not acknowledging events",
 		.advice =
-			"Check the health and the load of the broker, and that this server can reach the addresses that it advertises."};
+			"Check the health and the load of the destination, and that this server can reach the addresses that a broker advertises."};
 	strlcpy(fault->text, text, sizeof(fault->text));
 }

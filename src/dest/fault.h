@@ -5,6 +5,10 @@
 #ifndef CES_DEST_FAULT_H
 #define CES_DEST_FAULT_H
 
+#include "datatype/timestamp.h"
+
+#include "catalog/credential.h"
+
 #define CES_FAULT_TEXT_SIZE 512
 
 /* The class alone decides what delivery does next. */
@@ -36,12 +40,16 @@ typedef struct CesFault
 	const char *problem; /* a constant lower-case phrase */
 	const char *advice;	 /* constant full sentences */
 	int code;			 /* the driver's own, which nobody else reads */
+	bool was_alone;		 /* the driver has made sure that the refused record is the one at fault */
+	TimestampTz not_before; /* the destination has asked us to wait until then; or 0 */
 
 	/* What the destination or its library said. */
 	char text[CES_FAULT_TEXT_SIZE];
 } CesFault;
 
 extern void ces_fault_unusable_settings(CesFault *fault, const char *text);
+extern void ces_fault_not_allowed(CesFault *fault, const char *address);
+extern void ces_fault_no_token(CesFault *fault, CesCredentialKind kind, const char *text);
 extern void ces_fault_too_large(CesFault *fault, const char *advice, const char *format, ...)
 	pg_attribute_printf(3, 4);
 extern void ces_fault_no_acknowledgement(CesFault *fault, const char *text);

@@ -7,16 +7,6 @@
 #include "registry/check.h"
 #include "registry/diagnosis.h"
 
-/* Returns false if the time runs out first. */
-static bool
-await_reply(CesRegistryRequest *request, TimestampTz deadline)
-{
-	while (!ces_thread_is_done(&request->thread))
-		if (!ces_threads_wait(deadline))
-			return false;
-	return true;
-}
-
 /* The beginning of the list will do, if there are too many subjects to take in. */
 static bool
 is_list(const CesHttpReply *reply)
@@ -25,15 +15,16 @@ is_list(const CesHttpReply *reply)
 }
 
 static void
-list_subjects(const CesRegistryAccess *access, TimestampTz deadline, CesFault *fault)
+list_subjects(const CesRegistryAccess *access, const char *token, TimestampTz deadline,
+			  CesFault *fault)
 {
-	CesRegistryRequest *request = ces_registry_request(access);
+	CesRegistryRequest *request = ces_registry_request(access, token);
 
 	ces_registry_add_call(request, access, CES_LIST_SUBJECTS, NULL, NULL);
 	ces_registry_start(request);
 	PG_TRY();
 	{
-		if (!await_reply(request, deadline))
+		if (!ces_thread_await(&request->thread, deadline))
 			ces_registry_fault_silent(fault, access->url);
 		else if (!is_list(&request->calls[0].reply))
 			ces_registry_diagnose(fault, &request->calls[0]);
@@ -45,6 +36,26 @@ list_subjects(const CesRegistryAccess *access, TimestampTz deadline, CesFault *f
 	PG_END_TRY();
 }
 
+static void
+log_in_and_list(const CesRegistryAccess *access, TimestampTz deadline, CesFault *fault)
+{
+	const CesTokenSource *source = &access->token_source;
+	CesTokenKeeper *keeper = palloc0(sizeof(CesTokenKeeper));
+
+	PG_TRY();
+	{
+		if (source->resource == NULL || ces_keeper_await(keeper, source, deadline))
+			list_subjects(access, keeper->token, deadline, fault);
+		else
+			ces_fault_no_token(fault, source->kind, keeper->failure);
+	}
+	PG_FINALLY();
+	{
+		ces_keeper_reset(keeper);
+	}
+	PG_END_TRY();
+}
+
 CesCheckStep *
 ces_registry_check(const CesGroupConfig *group, TimestampTz deadline)
 {
@@ -52,10 +63,8 @@ ces_registry_check(const CesGroupConfig *group, TimestampTz deadline)
 	CesCheckStep *step = palloc(sizeof(CesCheckStep));
 	CesFault fault = {0};
 
-	if (access->flaw != NULL)
-		ces_fault_unusable_settings(&fault, access->flaw);
-	else
-		list_subjects(access, deadline, &fault);
+	if (ces_registry_is_usable(access, &fault))
+		log_in_and_list(access, deadline, &fault);
 
 	*step = (CesCheckStep){"schema registry", "ok", .detail = access->url};
 	if (ces_fault_is_set(&fault))

@@ -11,12 +11,6 @@
 /* A registry may go on to repeat whole schemas, and our advice must still fit behind that. */
 #define MAX_MESSAGE_BYTES 250
 
-#define HTTP_BAD_REQUEST 400
-#define HTTP_UNAUTHORIZED 401
-#define HTTP_FORBIDDEN 403
-#define HTTP_TOO_LARGE 413
-#define HTTP_UNPROCESSABLE 422
-
 static const CesFault unreachable =
 	{CES_FAULT_UNREACHABLE, CES_ERROR_UNREACHABLE, "the schema registry is not answering",
 	 .advice = "Check that it is running, and that this server can reach schema_registry."};
@@ -53,18 +47,9 @@ static const CesFault forgetful = {
 static const CesFault *
 judge_result(CURLcode result)
 {
-	switch (result)
-	{
-		case CURLE_PEER_FAILED_VERIFICATION:
-		case CURLE_SSL_CONNECT_ERROR:
-		case CURLE_SSL_CERTPROBLEM:
-		case CURLE_SSL_CACERT_BADFILE:
-			return &insecure;
-		case CURLE_WRITE_ERROR:
-			return &foreign;
-		default:
-			return &unreachable;
-	}
+	if (ces_http_is_tls_failure(result))
+		return &insecure;
+	return result == CURLE_WRITE_ERROR ? &foreign : &unreachable;
 }
 
 static const CesFault *
@@ -72,20 +57,20 @@ judge_status(long status, CesRegistryVerb verb)
 {
 	switch (status)
 	{
-		case HTTP_UNAUTHORIZED:
+		case CES_HTTP_UNAUTHORIZED:
 			return &unknown_user;
-		case HTTP_FORBIDDEN:
+		case CES_HTTP_FORBIDDEN:
 			return &forbidden;
 		case CES_HTTP_NOT_FOUND:
 			return verb == CES_LOOK_UP ? &unregistered : &foreign;
 		case CES_HTTP_CONFLICT:
 			return &incompatible;
-		case HTTP_BAD_REQUEST:
-		case HTTP_TOO_LARGE:
-		case HTTP_UNPROCESSABLE:
+		case CES_HTTP_BAD_REQUEST:
+		case CES_HTTP_TOO_LARGE:
+		case CES_HTTP_UNPROCESSABLE:
 			return verb == CES_LIST_SUBJECTS ? &foreign : &invalid;
 		default:
-			return status < HTTP_BAD_REQUEST ? &foreign : &unreachable;
+			return status < CES_HTTP_BAD_REQUEST ? &foreign : &unreachable;
 	}
 }
 

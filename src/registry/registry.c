@@ -53,6 +53,7 @@ struct CesRegistry
 	const CesRegistryAccess *access; /* lasts until the next ces_registry_configure() */
 	CesSubjectStrategy subjects[CES_PART_COUNT];
 	CesRegistryVerb verb;
+	CesTokenKeeper keeper;
 
 	entries_hash *entries;
 	List *wanted;				 /* of Use, oldest first */
@@ -107,6 +108,7 @@ void
 ces_registry_free(CesRegistry *registry)
 {
 	ces_registry_withdraw(registry);
+	ces_keeper_reset(&registry->keeper);
 	entries_destroy(registry->entries);
 	pfree(registry);
 }
@@ -119,12 +121,16 @@ bool
 ces_registry_configure(CesRegistry *registry, const CesGroupConfig *group)
 {
 	CesFormatExtras extras = ces_format_extras(group);
+	const CesRegistryAccess *access = ces_registry_access(group);
 	bool has_moved =
 		registry->access != NULL && strcmp(registry->access->url, group->schema_registry) != 0;
 
 	if (has_moved)
 		ces_registry_forget(registry);
-	registry->access = ces_registry_access(group);
+	if (registry->access != NULL &&
+		!ces_token_source_is_same(&registry->access->token_source, &access->token_source))
+		ces_keeper_reset(&registry->keeper);
+	registry->access = access;
 	registry->verb = extras.registers_schemas ? CES_REGISTER : CES_LOOK_UP;
 	memcpy(registry->subjects, extras.subjects, sizeof(extras.subjects));
 	return has_moved;
@@ -195,20 +201,38 @@ add_call(CesRegistry *registry, CesRegistryVerb verb, const Entry *entry)
 						  entry->use.schema);
 }
 
+/* Returns false while a token is lacking, with a fault if the service has failed to give one. */
+static bool
+has_login(CesRegistry *registry, CesFault *fault)
+{
+	const CesTokenSource *source = &registry->access->token_source;
+	CesTokenKeeper *keeper = &registry->keeper;
+
+	if (source->resource == NULL)
+		return true;
+	ces_keeper_serve(keeper, source);
+	if (ces_keeper_has_token(keeper))
+		return true;
+	if (keeper->failures > 0 && keeper->request == NULL)
+		ces_fault_no_token(fault, source->kind, keeper->failure);
+	return false;
+}
+
 /* New ids must never mix with those of an earlier registry, so each request has a recheck. */
 static void
 start_request(CesRegistry *registry)
 {
+	CesFault fault = {0};
 	ListCell *cell;
 
-	if (registry->access->flaw != NULL)
+	if (!ces_registry_is_usable(registry->access, &fault) || !has_login(registry, &fault))
 	{
 		if (registry->wanted != NIL)
-			ces_fault_unusable_settings(&registry->fault, registry->access->flaw);
+			registry->fault = fault;
 		return;
 	}
 
-	registry->request = ces_registry_request(registry->access);
+	registry->request = ces_registry_request(registry->access, registry->keeper.token);
 	if (registry->witness.use.schema != NULL)
 		add_call(registry, CES_RECHECK, &registry->witness);
 	foreach(cell, registry->wanted)
@@ -275,6 +299,8 @@ finish_request(CesRegistry *registry)
 	const CesRegistryRequest *request = registry->request;
 	const CesRegistryCall *call = request->calls;
 
+	if (call->reply.status == CES_HTTP_UNAUTHORIZED)
+		ces_keeper_hasten(&registry->keeper);
 	if (call->verb == CES_RECHECK)
 	{
 		if (disowns(&call->reply, registry->witness.id))
@@ -312,6 +338,9 @@ ces_registry_serve(CesRegistry *registry, TimestampTz now)
 	MemoryContext scratch;
 	MemoryContext previous;
 
+	/* A token's life counts from when we take it in, so it must not lie about. */
+	if (registry->keeper.request != NULL)
+		ces_keeper_serve(&registry->keeper, &registry->access->token_source);
 	if (!has_reply && !has_questions(registry, now))
 		return true;
 

@@ -1,38 +1,14 @@
--- A group's schema_registry and schema_registry_credential.  No message repeats an address that has not been
--- understood, since people paste passwords there.
-
--- Returns the address with its scheme and host in lower case and no final slash, and its host:port.
-CREATE FUNCTION ces_internal.parse_registry(input text, OUT url text, OUT host_and_port text)
-LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    parts text[] := regexp_match(rtrim(input, '/'), format('^(https?)://(%s)(?::([0-9]{1,5}))?((?:/[A-Za-z0-9._~%%-]+)*)$',
-                                                           ces_internal.host_pattern()), 'i');
-    scheme text := lower(parts[1] COLLATE "C");
-BEGIN
-    IF input ~ '@' THEN
-        PERFORM ces_internal.refuse_location('schema_registry cannot hold a user name or a password',
-                                             'Give those to ces.create_credential(), and its name as schema_registry_credential.');
-    ELSIF parts IS NULL OR length(input) > 250 THEN
-        PERFORM ces_internal.refuse_location('schema_registry is malformed',
-                                             'Write one address of up to 250 characters: https://host[:port][/path].');
-    END IF;
-    url := concat(scheme, '://', lower(parts[2] COLLATE "C"), ':' || parts[3], parts[4]);
-    host_and_port := (ces_internal.parse_brokers(concat(parts[2], ':' || parts[3]), 'schema_registry',
-                                                 CASE scheme WHEN 'https' THEN 443 ELSE 80 END))[1];
-END $$;
+-- A group's schema_registry and schema_registry_credential.
 
 CREATE FUNCTION ces_internal.check_credential_suits_registry(c ces.credential_config, g ces.group_config) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF c.kind NOT IN ('Password', 'Bearer Token', 'Client Certificate', 'Anonymous') OR c.mechanism LIKE 'SCRAM%' THEN
+    IF c.kind NOT IN ('Password', 'Bearer Token', 'OAuth Client', 'Client Certificate', 'Anonymous') OR c.mechanism LIKE 'SCRAM%' THEN
         PERFORM ces_internal.fail('invalid_parameter_value', CES_ERROR_UNSUPPORTED_IDENTITY,
                                   format('stream group "%s" cannot log in to its schema registry by %s', g.name, coalesce(c.mechanism, c.kind)),
-                                  'Use a user name and a password, or a Bearer Token, Client Certificate or Anonymous credential.');
-    ELSIF c.tls AND g.schema_registry NOT LIKE 'https:%' THEN
-        PERFORM ces_internal.refuse_credential(
-            format('credential "%s" is for TLS, but the schema registry of stream group "%s" has none', c.name, g.name),
-            'Use an https:// address, or give the credential tls => 0 to send its secret in the clear.');
+                                  'Use a user name and a password, or a Bearer Token, OAuth Client, Client Certificate or Anonymous credential.');
     END IF;
+    PERFORM ces_internal.check_url_has_tls(c, g.schema_registry, format('the schema registry of stream group "%s"', g.name));
 END $$;
 
 -- Returns "g" with this registry.  The group's encoding must be set.  A NULL argument keeps what the group has, and
@@ -61,12 +37,12 @@ BEGIN
         RETURN g;
     END IF;
 
-    parsed := ces_internal.parse_registry(address);
-    IF (parsed.url IS DISTINCT FROM g.schema_registry OR g.suspended)
-       AND NOT (SELECT rolsuper FROM pg_roles WHERE oid = ces_internal.caller()) THEN
-        PERFORM ces_internal.fail('insufficient_privilege', CES_ERROR_PERMISSION_DENIED,
-                                  format('permission denied to give stream group "%s" a schema registry', g.name),
-                                  'The server would send requests to that address, so only a superuser may choose it.');
+    parsed := ces_internal.parse_url(rtrim(address, '/'), 'schema_registry', 250);
+    IF parsed.url IS DISTINCT FROM g.schema_registry OR g.suspended THEN
+        PERFORM ces_internal.require_allowed(parsed.host_and_port, 'a schema registry');
+        g.registry_by_superuser := ces_internal.caller_is_superuser();
+    ELSIF schema_registry IS NOT NULL AND ces_internal.caller_is_superuser() THEN
+        g.registry_by_superuser := true;
     END IF;
     g.schema_registry := parsed.url;
 

@@ -20,20 +20,6 @@
 #define REPLY_BYTES 65536
 #define REPLY_BYTES_PER_SCHEMA_BYTE 4
 
-static const char *
-find_flaw(const CesGroupConfig *group, const CesCredential *credential)
-{
-	const char *name = group->schema_registry_credential;
-
-	if (credential == NULL)
-		return psprintf("credential \"%s\" does not exist", name);
-	if (credential->secret == NULL)
-		return psprintf("the secret of credential \"%s\" is lost", name);
-	if (credential->tls && strncmp(group->schema_registry, "https:", strlen("https:")) != 0)
-		return psprintf("credential \"%s\" is only for connections with TLS", name);
-	return NULL;
-}
-
 /* The caller is in a transaction.  The result is in its memory context, and points into "group". */
 CesRegistryAccess *
 ces_registry_access(const CesGroupConfig *group)
@@ -41,39 +27,67 @@ ces_registry_access(const CesGroupConfig *group)
 	CesRegistryAccess *access = palloc0(sizeof(CesRegistryAccess));
 
 	access->url = group->schema_registry;
+	access->is_restricted = !group->registry_by_superuser;
 	if (group->schema_registry_credential != NULL)
 	{
 		access->credential = ces_credential_load(group->schema_registry_credential);
-		access->flaw = find_flaw(group, access->credential);
+		access->flaw = ces_http_credential_flaw(access->credential,
+												group->schema_registry_credential, access->url);
+		if (access->flaw == NULL)
+			access->token_source = ces_token_source(access->credential);
 	}
 	return access;
 }
 
-static char *
-copy_for_thread(const char *text)
+/* Returns false, with the reason, if no call may be made. */
+bool
+ces_registry_is_usable(const CesRegistryAccess *access, CesFault *fault)
 {
-	return text ? memcpy(ces_thread_alloc(strlen(text) + 1), text, strlen(text)) : NULL;
+	if (access->flaw != NULL)
+		ces_fault_unusable_settings(fault, access->flaw);
+	else if (access->is_restricted && !ces_allows_url(access->url))
+		ces_fault_not_allowed(fault, access->url);
+	else
+		return true;
+	return false;
 }
 
+/* Confluent's registry takes in headers what its brokers take as SASL extensions. */
+static void
+add_extension_headers(CesRegistryRequest *request, const List *extensions)
+{
+	for (int i = 0; i + 1 < list_length(extensions); i += 2)
+	{
+		const char *name = list_nth(extensions, i);
+		const char *value = list_nth(extensions, i + 1);
+
+		if (strcmp(name, "logicalCluster") == 0)
+			request->cluster_header = ces_thread_copy(psprintf("target-sr-cluster: %s", value));
+		else if (strcmp(name, "identityPoolId") == 0)
+			request->pool_header =
+				ces_thread_copy(psprintf("Confluent-Identity-Pool-Id: %s", value));
+	}
+}
+
+/* "token" is NULL unless the login needs one. */
 CesRegistryRequest *
-ces_registry_request(const CesRegistryAccess *access)
+ces_registry_request(const CesRegistryAccess *access, const char *token)
 {
 	const CesCredential *credential = access->credential;
-	CesHttpSettings settings = ces_http_settings(credential);
 	CesRegistryRequest *request = ces_thread_alloc(sizeof(CesRegistryRequest));
 
 	Assert(access->flaw == NULL);
-	request->settings =
-		(CesHttpSettings){.ca_certificate = copy_for_thread(settings.ca_certificate),
-						  .certificate = copy_for_thread(settings.certificate),
-						  .private_key = copy_for_thread(settings.private_key),
-						  .timeout_ms = CALL_TIMEOUT_MS,
-						  .thread = &request->thread};
-	if (credential != NULL && (credential->kind == CES_CREDENTIAL_PASSWORD ||
-							   credential->kind == CES_CREDENTIAL_BEARER_TOKEN))
+	request->settings = ces_http_settings_for_thread(credential, CALL_TIMEOUT_MS, &request->thread);
+	if (token != NULL)
 	{
-		request->user_name = copy_for_thread(credential->user_name);
-		request->secret = copy_for_thread(credential->secret);
+		request->secret = ces_thread_copy(token);
+		add_extension_headers(request, access->token_source.extensions);
+	}
+	else if (credential != NULL && (credential->kind == CES_CREDENTIAL_PASSWORD ||
+									credential->kind == CES_CREDENTIAL_BEARER_TOKEN))
+	{
+		request->user_name = ces_thread_copy(credential->user_name);
+		request->secret = ces_thread_copy(credential->secret);
 	}
 	return request;
 }
@@ -89,7 +103,7 @@ make_body(const char *schema)
 	ces_append_literal(&json, "{\"schema\":\"");
 	ces_append_escaped(&json, ces_text(schema), 1);
 	ces_append(&json, "\"}", sizeof("\"}"));
-	return copy_for_thread(json.data);
+	return ces_thread_copy(json.data);
 }
 
 /* Leaves litter in the current memory context.  CES_LIST_SUBJECTS takes no subject or schema. */
@@ -103,11 +117,11 @@ ces_registry_add_call(CesRegistryRequest *request, const CesRegistryAccess *acce
 	call->verb = verb;
 	call->reply.size = REPLY_BYTES;
 	if (verb == CES_LIST_SUBJECTS)
-		call->url = copy_for_thread(psprintf("%s/subjects", access->url));
+		call->url = ces_thread_copy(psprintf("%s/subjects", access->url));
 	else
 	{
 		/* Neither a topic's name nor a record's has a character that would need an escape. */
-		call->url = copy_for_thread(psprintf("%s/subjects/%s%s", access->url, subject,
+		call->url = ces_thread_copy(psprintf("%s/subjects/%s%s", access->url, subject,
 											 verb == CES_REGISTER ? "/versions" : ""));
 		call->body = make_body(schema->text);
 		call->lenient_body = make_body(schema->lenient_text);
@@ -166,7 +180,10 @@ static void
 run_request(CesThread *thread)
 {
 	CesRegistryRequest *request = (CesRegistryRequest *) thread;
-	struct curl_slist no_wait = {"Expect:", NULL};
+	struct curl_slist pool = {request->pool_header, NULL};
+	struct curl_slist *after_cluster = pool.data ? &pool : NULL;
+	struct curl_slist cluster = {request->cluster_header, after_cluster};
+	struct curl_slist no_wait = {"Expect:", cluster.data ? &cluster : after_cluster};
 	struct curl_slist headers = {"Content-Type: application/vnd.schemaregistry.v1+json", &no_wait};
 	CURL *curl = ces_http_open(&request->settings);
 	instr_time start;
@@ -186,14 +203,6 @@ run_request(CesThread *thread)
 }
 
 static void
-free_secret(char *secret)
-{
-	if (secret != NULL)
-		explicit_bzero(secret, strlen(secret));
-	free(secret);
-}
-
-static void
 free_request(CesThread *thread)
 {
 	CesRegistryRequest *request = (CesRegistryRequest *) thread;
@@ -205,11 +214,11 @@ free_request(CesThread *thread)
 		free(request->calls[i].lenient_body);
 		free(request->calls[i].reply.body);
 	}
-	free(unconstify(char *, request->settings.ca_certificate));
-	free(unconstify(char *, request->settings.certificate));
-	free_secret(unconstify(char *, request->settings.private_key));
+	ces_http_settings_free(&request->settings);
+	free(request->cluster_header);
+	free(request->pool_header);
 	free(request->user_name);
-	free_secret(request->secret);
+	ces_thread_free_secret(request->secret);
 	free(request);
 }
 

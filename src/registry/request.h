@@ -5,20 +5,19 @@
 #ifndef CES_REGISTRY_REQUEST_H
 #define CES_REGISTRY_REQUEST_H
 
-#include "auth/http.h"
+#include "auth/keeper.h"
 #include "catalog/groups.h"
+#include "dest/fault.h"
 #include "format/schema.h"
 
 #define CES_MAX_REGISTRY_CALLS 64
-
-#define CES_HTTP_OK 200
-#define CES_HTTP_NOT_FOUND 404
-#define CES_HTTP_CONFLICT 409
 
 /* How to reach a group's registry. */
 typedef struct CesRegistryAccess
 {
 	const char *url;
+	bool is_restricted; /* to ces.allowed_destinations */
+	CesTokenSource token_source;
 	const CesCredential *credential; /* NULL for none */
 	const char *flaw;				 /* why no call may be made; or NULL */
 } CesRegistryAccess;
@@ -48,7 +47,9 @@ typedef struct CesRegistryRequest
 	CesThread thread;
 	CesHttpSettings settings;
 	char *user_name;
-	char *secret; /* that user's password, or else a bearer token; may be NULL */
+	char *secret;		  /* that user's password, or else a bearer token; may be NULL */
+	char *cluster_header; /* these two are whole lines, or NULL */
+	char *pool_header;
 
 	int count;
 	int made_count; /* it ends early after a call that fails, or if it has taken long */
@@ -56,8 +57,9 @@ typedef struct CesRegistryRequest
 } CesRegistryRequest;
 
 extern CesRegistryAccess *ces_registry_access(const CesGroupConfig *group);
+extern bool ces_registry_is_usable(const CesRegistryAccess *access, CesFault *fault);
 
-extern CesRegistryRequest *ces_registry_request(const CesRegistryAccess *access);
+extern CesRegistryRequest *ces_registry_request(const CesRegistryAccess *access, const char *token);
 extern void ces_registry_add_call(CesRegistryRequest *request, const CesRegistryAccess *access,
 								  CesRegistryVerb verb, const char *subject,
 								  const CesRecordSchema *schema);

@@ -5,7 +5,7 @@ CREATE FUNCTION ces_internal.parse_client_options(input text, destination_type t
 LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'ces_sql_parse_client_options';
 
 CREATE FUNCTION ces_internal.destination_types(OUT name text, OUT service text) RETURNS SETOF record
-LANGUAGE c IMMUTABLE ROWS 3 AS 'MODULE_PATHNAME', 'ces_sql_destination_types';
+LANGUAGE c IMMUTABLE ROWS 4 AS 'MODULE_PATHNAME', 'ces_sql_destination_types';
 
 CREATE FUNCTION ces_internal.is_event_hubs(destination_type text) RETURNS boolean IMMUTABLE
 RETURN (SELECT service = 'Event Hubs' FROM ces_internal.destination_types() WHERE name = destination_type);
@@ -76,7 +76,7 @@ BEGIN
                                              'Give that to ces.create_credential() as the secret, and write host:port/hub here.');
     ELSIF location ~ '://' THEN
         PERFORM ces_internal.refuse_location('destination_location cannot have a scheme',
-                                             'Write host:port/topic, with no sb://, https:// or the like in front.');
+                                             'Write host:port/topic, with no sb://, https:// or the like in front. A URL needs destination_type Webhook.');
     END IF;
 
     location := rtrim(location, '/');
@@ -122,12 +122,15 @@ CREATE FUNCTION ces_internal.check_credential_suits(c ces.credential_config, g c
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     is_event_hubs boolean := ces_internal.is_event_hubs(g.destination_type);
-    needs_kafka boolean := c.kind IN ('Client Certificate', 'Anonymous') OR c.mechanism LIKE 'SCRAM%';
+    needs_kafka boolean := c.kind IN ('Client Certificate', 'OAuth Client', 'Anonymous') OR c.mechanism LIKE 'SCRAM%';
 BEGIN
-    IF c.kind IN ('Mask Secret', 'Bearer Token') THEN
+    IF g.destination_type = 'Webhook' THEN
+        PERFORM ces_internal.check_credential_suits_webhook(c, g);
+    ELSIF c.kind IN ('Mask Secret', 'Bearer Token', 'HTTP Header', 'Query String', 'Signing Secret') THEN
         PERFORM ces_internal.refuse_credential(format('stream group "%s" cannot log in with credential "%s"', g.name, c.name),
                                                CASE c.kind WHEN 'Mask Secret' THEN 'A Mask Secret is for column_masks.'
-                                                           ELSE 'A Bearer Token is for a schema registry.' END);
+                                                           WHEN 'Bearer Token' THEN 'A Bearer Token is for a schema registry or a webhook.'
+                                                           ELSE 'That kind is for a webhook.' END);
     ELSIF (CASE WHEN needs_kafka THEN is_event_hubs ELSE c.kind <> 'Password' AND NOT is_event_hubs END) THEN
         PERFORM ces_internal.fail('invalid_parameter_value', CES_ERROR_UNSUPPORTED_IDENTITY,
                                   format('stream group "%s" cannot log in by %s', g.name, coalesce(c.mechanism, c.kind)),
@@ -167,7 +170,13 @@ BEGIN
         g.credential := c.name;
     END IF;
 
-    g := ces_internal.with_location(g, coalesce(destination_location, g.destination_location), c);
+    IF g.destination_type = 'Webhook' THEN
+        g := ces_internal.with_webhook_location(g, coalesce(destination_location, g.destination_location));
+        PERFORM ces_internal.require_allowed(g.brokers, 'a webhook');
+    ELSE
+        g := ces_internal.with_location(g, coalesce(destination_location, g.destination_location), c);
+        PERFORM ces_internal.require_allowed(broker, 'a broker', is_broker => true) FROM string_to_table(g.brokers, ',') AS broker;
+    END IF;
     IF c.name IS NOT NULL THEN
         PERFORM ces_internal.require_credential_use(c, g.brokers);
         PERFORM ces_internal.check_credential_suits(c, g);

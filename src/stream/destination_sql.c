@@ -30,8 +30,9 @@ ces_sql_parse_client_options(PG_FUNCTION_ARGS)
 Datum
 ces_sql_destination_types(PG_FUNCTION_ARGS)
 {
-	static const char *const services[] =
-		{[CES_SERVICE_KAFKA] = "Kafka", [CES_SERVICE_EVENT_HUBS] = "Event Hubs"};
+	static const char *const services[] = {[CES_SERVICE_KAFKA] = "Kafka",
+										   [CES_SERVICE_EVENT_HUBS] = "Event Hubs",
+										   [CES_SERVICE_WEBHOOK] = "Webhook"};
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 
 	InitMaterializedSRF(fcinfo, 0);

@@ -126,6 +126,7 @@ BEGIN
     g := ces_internal.with_message_size(g, max_message_size_kb);
     g := ces_internal.with_schema_registry(g, schema_registry, schema_registry_credential);
     g := ces_internal.with_topic_options(g, topic_options);
+    PERFORM ces_internal.check_webhook_group(g);
     RETURN g;
 END $$;
 
@@ -183,12 +184,14 @@ BEGIN
     g := ces_internal.with_message_size(g, max_message_size_kb);
     g := ces_internal.with_schema_registry(g, schema_registry, schema_registry_credential);
     g := ces_internal.with_topic_options(g, topic_options);
+    PERFORM ces_internal.check_webhook_group(g);
 
     UPDATE ces.group_config AS c
     SET revision = c.revision + 1, destination_type = g.destination_type,
         destination_location = g.destination_location, brokers = g.brokers, topic = g.topic,
         credential = g.credential, client_options = g.client_options, max_message_size_kb = g.max_message_size_kb,
         schema_registry = g.schema_registry, schema_registry_credential = g.schema_registry_credential,
+        registry_by_superuser = g.registry_by_superuser,
         topic_options = g.topic_options
     WHERE c.group_id = g.group_id;
     PERFORM ces_internal.record_chooser(g, destination_location IS NOT NULL)

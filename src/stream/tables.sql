@@ -27,7 +27,8 @@ CREATE TABLE ces.group_config (
     topic_options text[],
     chosen_by oid,
     schema_registry text,
-    schema_registry_credential text
+    schema_registry_credential text,
+    registry_by_superuser boolean
 ) WITH (user_catalog_table = true, toast_tuple_target = 8160);
 ALTER TABLE ces.group_config REPLICA IDENTITY FULL;
 CREATE INDEX group_config_folded_name ON ces.group_config (lower(name));

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from chaos import check, faults
+from chaos import check, faults, webhook
 from chaos.load import COLUMNS, SCHEMA, Load
 from harness import Cluster, Stream
 
@@ -16,11 +16,11 @@ GROUP_TABLES = dict(zip(faults.GROUPS, [[*COLUMNS, "bulk"], ["item"]], strict=Tr
 
 
 @pytest.fixture
-def system(kafka):
+def system(kafka, receiver):
     cluster = Cluster({"wal_keep_size": "64MB"})
     cluster.start()
     db = cluster.create_database()
-    system = faults.System(db, kafka, Load(db, SEED), Random(SEED))
+    system = faults.System(db, kafka, Load(db, SEED), Random(SEED), receiver)
     yield system
     print(system.db.cluster.log()[-5000:])
     system.close()
@@ -34,6 +34,7 @@ def test_nothing_is_lost_invented_or_out_of_order(system):
         group: Stream.create(db, kafka, *tables, group=group, partitions=3).topic
         for group, tables in GROUP_TABLES.items()
     }
+    webhook.create_group(system)
     db.call("sys.sp_cdc_enable_db")
     for table in COLUMNS:
         db.call("sys.sp_cdc_enable_table", "public", table, None)
@@ -52,6 +53,7 @@ def test_nothing_is_lost_invented_or_out_of_order(system):
     events = sum(check.check_topic(db, kafka, topics[g], t) for g, t in GROUP_TABLES.items())
     changes = sum(check.check_change_table(db, table) for table in COLUMNS)
     assert min(events, changes) > FAULTS
+    print(f"{webhook.check_receiver(system)} events reached the webhook")
 
     kinds = Counter(fault.__name__ for fault in plan)
     print(f"seed {SEED}: {events} events and {changes} change rows survived {dict(kinds)}")

@@ -48,7 +48,7 @@ def test_arguments(db, mock, registry):
         ({"schema_registry": "http://me:hunter2@127.0.0.1"}, "cannot hold a user name"),
         ({"schema_registry": "ftp://127.0.0.1"}, "malformed"),
         ({"schema_registry": "127.0.0.1:8081"}, "malformed"),
-        ({"schema_registry": "http://127.0.0.1/?a=b"}, "malformed"),
+        ({"schema_registry": "http://127.0.0.1/?a=b"}, "cannot have a query"),
         ({"schema_registry": "http://127.0.0.1:70000"}, "invalid port"),
         ({"schema_registry_credential": "basic"}, "is for TLS"),
         ({"schema_registry_credential": "nobody"}, "does not exist"),

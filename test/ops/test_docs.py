@@ -18,7 +18,7 @@ PAGES = sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")])
 
 FENCE = re.compile(r"^( *)```([^\n]*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 ADDRESS = re.compile(
-    r"registry\.example\.com|"
+    r"(registry|hooks)\.example\.com|"
     r"[\w.-]+\.servicebus\.windows\.net(:\d+)?|[\w.-]+:909\d(,[\w.-]+:909\d)*"
 )
 
@@ -44,6 +44,7 @@ def groups(*names):
 GIVEN = {
     "configuration.md": ORDERS + "CREATE TABLE users (id int PRIMARY KEY, password_hash text);",
     "avro.md": ORDERS + STREAMING,
+    "webhooks.md": ORDERS + STREAMING,
     "destinations.md-1": ORDERS,
     "destinations.md-3": STREAMING,
     "destinations.md-4": STREAMING,

@@ -138,8 +138,8 @@ get_token(Check *check)
 	CesClient *client = &check->client;
 
 	while (ces_renewal_lacks_token(&client->renewal))
-		if (client->renewal.failures > 0 || !wait_for_news(check))
-			return fail(check, STAGE_TOKEN, CES_NO_TOKEN, client->sender.connection_fault.text);
+		if (client->renewal.keeper.failures > 0 || !wait_for_news(check))
+			return fail_with(check, STAGE_TOKEN, &client->sender.connection_fault);
 	return true;
 }
 
@@ -225,51 +225,10 @@ ask_for_topics(Check *check, const List *topics)
 }
 
 static List *
-add_step(List *steps, const char *name, const char *result, const char *detail)
-{
-	CesCheckStep *step = palloc(sizeof(CesCheckStep));
-
-	*step = (CesCheckStep){.name = name, .result = result, .detail = detail};
-	return lappend(steps, step);
-}
-
-static List *
-add_failure(List *steps, const char *name, const char *subject, const CesFault *fault)
-{
-	CesCheckStep *step;
-
-	steps =
-		add_step(steps, name, "failed", psprintf("%s%s: %s", subject, fault->problem, fault->text));
-	step = llast(steps);
-	step->error_number = fault->number;
-	step->advice = fault->advice;
-	return steps;
-}
-
-static List *
-report_stages(const Check *check)
-{
-	List *steps = NIL;
-
-	for (Stage stage = 0; stage < STAGE_COUNT; stage++)
-	{
-		if (stage == check->failed_stage)
-			steps = add_failure(steps, stage_names[stage], "", &check->fault);
-		else if (stage > check->failed_stage)
-			steps = add_step(steps, stage_names[stage], "skipped", NULL);
-		else if (check->details[stage] == NULL)
-			steps = add_step(steps, stage_names[stage], "skipped", "not used");
-		else
-			steps = add_step(steps, stage_names[stage], "ok", check->details[stage]);
-	}
-	return steps;
-}
-
-static List *
 report_topics(List *steps, const Check *check)
 {
 	if (check->failed_stage != STAGE_COUNT)
-		return add_step(steps, "topic", "skipped", NULL);
+		return ces_check_add_step(steps, "topic", "skipped", NULL);
 
 	for (int i = 0; i < check->probe->topic_count; i++)
 	{
@@ -279,15 +238,17 @@ report_topics(List *steps, const Check *check)
 		if (topic->result != RD_KAFKA_RESP_ERR_NO_ERROR)
 		{
 			ces_probed_topic_fault(topic, &fault);
-			steps = add_failure(steps, "topic", psprintf("\"%s\": ", topic->name), &fault);
+			steps =
+				ces_check_add_failure(steps, "topic", psprintf("\"%s\": ", topic->name), &fault);
 		}
 		else if (topic->can_be_created)
-			steps = add_step(steps, "topic", "ok", psprintf("\"%s\" will be created", topic->name));
+			steps = ces_check_add_step(steps, "topic", "ok",
+									   psprintf("\"%s\" will be created", topic->name));
 		else
-			steps =
-				add_step(steps, "topic", "ok",
-						 psprintf("\"%s\" has %d partition%s", topic->name, topic->partition_count,
-								  topic->partition_count == 1 ? "" : "s"));
+			steps = ces_check_add_step(steps, "topic", "ok",
+									   psprintf("\"%s\" has %d partition%s", topic->name,
+												topic->partition_count,
+												topic->partition_count == 1 ? "" : "s"));
 	}
 	return steps;
 }
@@ -303,13 +264,14 @@ report_compaction(List *steps, const Check *check)
 		const CesProbedTopic *topic = &check->probe->topics[i];
 
 		if (topic->settings.is_compacted)
-			steps = add_step(steps, "compaction", "warning", pstrdup(topic->name));
+			steps = ces_check_add_step(steps, "compaction", "warning", pstrdup(topic->name));
 		else if (topic->settings_are_denied && unreadable == NULL)
 			unreadable = topic->name;
 	}
 	if (unreadable != NULL)
-		steps = add_step(steps, "compaction", "skipped",
-						 psprintf("the login lacks DescribeConfigs on \"%s\"", unreadable));
+		steps =
+			ces_check_add_step(steps, "compaction", "skipped",
+							   psprintf("the login lacks DescribeConfigs on \"%s\"", unreadable));
 	return steps;
 }
 
@@ -344,7 +306,9 @@ ces_kafka_check(const CesGroupConfig *group, const CesConnection *connection, co
 	{
 		if (open_client(check) && get_token(check) && look_up_names(check))
 			ask_for_topics(check, topics);
-		steps = report_compaction(report_topics(report_stages(check), check), check);
+		steps = ces_check_stages(stage_names, check->details, STAGE_COUNT, check->failed_stage,
+								 &check->fault);
+		steps = report_compaction(report_topics(steps, check), check);
 	}
 	PG_FINALLY();
 	{

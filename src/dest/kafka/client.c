@@ -2,8 +2,8 @@
  * client.c
  *		One librdkafka handle, from its creation to its end.
  *
- * We take everything from the handle's event queue, so of our code only open_socket() runs on
- * librdkafka's threads.
+ * We take everything from the handle's event queue, so of our code only open_socket() and
+ * connect_if_allowed() run on librdkafka's threads.
  */
 #include "postgres.h"
 
@@ -12,8 +12,11 @@
 #include "lib/ilist.h"
 #include "utils/memutils.h"
 
+#include "auth/allowed.h"
 #include "common/thread.h"
 #include "dest/kafka/client.h"
+
+#define NOT_ALLOWED_ERRNO ENOTSUP
 
 /* The thread destroys the handle, which has no deadline, once the last user lets go. */
 struct CesHandleShare
@@ -62,6 +65,44 @@ open_socket(int domain, int type, int protocol, void *opaque)
 	if (descriptor >= 0)
 		setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &drop_on_close, sizeof(drop_on_close));
 	return descriptor;
+}
+
+/*
+ * A cluster may advertise any address, so each connection is checked.  "broker" is host:port.  The
+ * client may be gone by now, so the refusal travels in librdkafka's own complaint, as an errno
+ * that connect() never gives.
+ */
+static int
+connect_if_allowed(int descriptor, const struct sockaddr *address, int length, const char *broker,
+				   void *opaque)
+{
+	if (!ces_allows_broker(broker))
+		return NOT_ALLOWED_ERRNO;
+	return connect(descriptor, address, length) == 0 || errno == EINPROGRESS ? 0 : errno;
+}
+
+/* Returns false, with the fatal fault set, if the list lacks one of the group's own brokers. */
+static bool
+check_brokers(CesClient *client)
+{
+	const CesKafkaConnection *connection = (const CesKafkaConnection *) client->sender.connection;
+	const char *next = ces_kafka_property(connection, "bootstrap.servers");
+
+	client->allowed_generation = ces_allowed_generation();
+	while (connection->is_restricted && *next != '\0')
+	{
+		int length = strcspn(next, ",");
+		char broker[CES_FAULT_TEXT_SIZE];
+
+		snprintf(broker, sizeof(broker), "%.*s", length, next);
+		if (!ces_allows_broker(broker))
+		{
+			ces_fault_not_allowed(&client->fatal_fault, broker);
+			return false;
+		}
+		next += length + (next[length] == ',');
+	}
+	return true;
 }
 
 static bool
@@ -115,11 +156,15 @@ ces_client_open(CesClient *client, const CesKafkaConnection *connection, CesTuni
 		ces_fault_unusable_settings(&client->fatal_fault, connection->problem);
 		return false;
 	}
+	if (!check_brokers(client))
+		return false;
 
 	conf = rd_kafka_conf_new();
 	rd_kafka_conf_set_opaque(conf, client);
 	rd_kafka_conf_set_throttle_cb(conf, note_throttling);
 	rd_kafka_conf_set_socket_cb(conf, open_socket);
+	if (connection->is_restricted)
+		rd_kafka_conf_set_connect_cb(conf, connect_if_allowed);
 	if (configure(conf, connection, tuning, reason))
 		client->handle = rd_kafka_new(RD_KAFKA_PRODUCER, conf, reason, sizeof(reason));
 	if (client->handle == NULL)
@@ -184,6 +229,21 @@ use_second_password(CesClient *client)
 										  connection->second_password));
 }
 
+/* Other brokers may be all that the group needs, so the client goes on. */
+static void
+note_forbidden_broker(CesClient *client, const char *complaint)
+{
+	CesFault *fault = &client->sender.connection_fault;
+	char *end;
+
+	ces_fault_not_allowed(fault, complaint);
+	if ((end = strstr(fault->text, ": ")) != NULL)
+		*end = '\0';
+	fault->class = CES_FAULT_UNREACHABLE;
+	fault->code = RD_KAFKA_RESP_ERR__TRANSPORT;
+	client->sender.warning = *fault;
+}
+
 static void
 note_error(CesClient *client, rd_kafka_event_t *event)
 {
@@ -200,10 +260,13 @@ note_error(CesClient *client, rd_kafka_event_t *event)
 
 	if (code == RD_KAFKA_RESP_ERR__AUTHENTICATION)
 	{
-		ces_renewal_hasten(&client->renewal);
+		ces_keeper_hasten(&client->renewal.keeper);
 		use_second_password(client);
 	}
-	if (!is_consequence(client, code))
+	if (code == RD_KAFKA_RESP_ERR__TRANSPORT &&
+		strstr(rd_kafka_event_error_string(event), strerror(NOT_ALLOWED_ERRNO)) != NULL)
+		note_forbidden_broker(client, rd_kafka_event_error_string(event));
+	else if (!is_consequence(client, code))
 		ces_kafka_fault(&client->sender.connection_fault, CES_FAULT_UNREACHABLE, code,
 						rd_kafka_event_error_string(event));
 	client->sender.connection_faults++;
@@ -244,6 +307,8 @@ ces_client_next_report(CesClient *client)
 		rd_kafka_event_destroy(event);
 	}
 
+	if (unlikely(client->allowed_generation != ces_allowed_generation()))
+		check_brokers(client);
 	if (client->renewal.source != NULL)
 		ces_renewal_serve(&client->renewal);
 	return NULL;
@@ -297,7 +362,7 @@ ces_client_close(CesClient *client, MemoryContext records)
 		return;
 	}
 
-	ces_renewal_end(&client->renewal);
+	ces_keeper_reset(&client->renewal.keeper);
 	rd_kafka_queue_io_event_enable(client->events, -1, NULL, 0);
 	rd_kafka_queue_destroy(client->events);
 	rd_kafka_purge(client->handle, RD_KAFKA_PURGE_F_QUEUE | RD_KAFKA_PURGE_F_INFLIGHT |

@@ -28,6 +28,7 @@ typedef struct CesClient
 	CesRenewal renewal;
 
 	/* Private to client.c. */
+	uint32 allowed_generation; /* of the list that we last checked the brokers against */
 	rd_kafka_queue_t *events;
 	struct CesHandleShare *share;
 } CesClient;

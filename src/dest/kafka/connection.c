@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/credential.h"
+#include "common/text.h"
 #include "dest/kafka/connection.h"
 #include "dest/kafka/library.h"
 #include "dest/kafka/options.h"
@@ -193,20 +194,20 @@ set_login(CesKafkaConnection *connection, const CesGroupConfig *group,
 		case CES_CREDENTIAL_CLIENT_SECRET:
 		case CES_CREDENTIAL_MANAGED_IDENTITY:
 		case CES_CREDENTIAL_WORKLOAD_IDENTITY:
+		case CES_CREDENTIAL_OAUTH_CLIENT:
 			set_property(connection, "sasl.mechanism", "OAUTHBEARER");
-			connection->token_source = (CesTokenSource){
-				.resource = psprintf("https://%s", host_of(group)),
-				.kind = credential->kind,
-				.tenant_id = credential->tenant_id,
-				.client_id = credential->client_id,
-				.client_secret = credential->secret,
-			};
+			connection->token_source = ces_token_source(credential);
+			if (credential->kind != CES_CREDENTIAL_OAUTH_CLIENT)
+				connection->token_source.resource = psprintf("https://%s", host_of(group));
 			break;
 		case CES_CREDENTIAL_CLIENT_CERTIFICATE:
 			set_property(connection, "ssl.certificate.pem", credential->certificate);
 			set_property(connection, "ssl.key.pem", credential->secret);
 			break;
 		case CES_CREDENTIAL_BEARER_TOKEN:
+		case CES_CREDENTIAL_HTTP_HEADER:
+		case CES_CREDENTIAL_QUERY_STRING:
+		case CES_CREDENTIAL_SIGNING_SECRET:
 		case CES_CREDENTIAL_ANONYMOUS:
 			break;
 	}
@@ -242,6 +243,7 @@ ces_kafka_resolve(const CesGroupConfig *group, CesService service)
 	connection->base.limit_owner = is_event_hubs ? "Event Hubs" : "ces";
 	connection->base.has_lower_case_topics = is_event_hubs;
 	connection->base.may_skip_compression = !is_event_hubs;
+	connection->is_restricted = OidIsValid(group->chosen_by);
 	connection->reads_settings = !is_event_hubs;
 	connection->topic_options = group->topic_options;
 	set_properties(connection, common_properties);
@@ -270,64 +272,18 @@ ces_kafka_property(const CesKafkaConnection *connection, const char *name)
 	return NULL;
 }
 
-static char *
-copy_text(const char *text)
-{
-	return text ? pstrdup(text) : NULL;
-}
-
-static List *
-copy_texts(const List *texts)
-{
-	List *copy = NIL;
-	ListCell *cell;
-
-	foreach(cell, texts)
-		copy = lappend(copy, pstrdup(lfirst(cell)));
-	return copy;
-}
-
 CesKafkaConnection *
 ces_kafka_copy(const CesKafkaConnection *connection)
 {
 	CesKafkaConnection *copy = palloc(sizeof(CesKafkaConnection));
-	CesTokenSource *source = &copy->token_source;
 
 	*copy = *connection;
-	copy->properties = copy_texts(copy->properties);
-	copy->topic_options = copy_texts(copy->topic_options);
-	copy->second_password = copy_text(copy->second_password);
-	copy->problem = copy_text(copy->problem);
-	source->resource = copy_text(source->resource);
-	source->tenant_id = copy_text(source->tenant_id);
-	source->client_id = copy_text(source->client_id);
-	source->client_secret = copy_text(source->client_secret);
+	copy->properties = ces_copy_strings(copy->properties);
+	copy->topic_options = ces_copy_strings(copy->topic_options);
+	copy->second_password = ces_copy_string(copy->second_password);
+	copy->problem = ces_copy_string(copy->problem);
+	copy->token_source = ces_token_source_copy(&connection->token_source);
 	return copy;
-}
-
-static bool
-same_text(const char *a, const char *b)
-{
-	return a == b || (a != NULL && b != NULL && strcmp(a, b) == 0);
-}
-
-static bool
-same_texts(const List *a, const List *b)
-{
-	if (list_length(a) != list_length(b))
-		return false;
-	for (int i = list_length(a) - 1; i >= 0; i--)
-		if (!same_text(list_nth(a, i), list_nth(b, i)))
-			return false;
-	return true;
-}
-
-static bool
-same_token_source(const CesTokenSource *a, const CesTokenSource *b)
-{
-	return a->kind == b->kind && same_text(a->resource, b->resource) &&
-		   same_text(a->tenant_id, b->tenant_id) && same_text(a->client_id, b->client_id) &&
-		   same_text(a->client_secret, b->client_secret);
 }
 
 bool
@@ -336,8 +292,9 @@ ces_kafka_is_same(const CesConnection *one, const CesConnection *other)
 	const CesKafkaConnection *a = (const CesKafkaConnection *) one;
 	const CesKafkaConnection *b = (const CesKafkaConnection *) other;
 
-	return same_texts(a->properties, b->properties) &&
-		   same_texts(a->topic_options, b->topic_options) &&
-		   same_text(a->second_password, b->second_password) && same_text(a->problem, b->problem) &&
-		   same_token_source(&a->token_source, &b->token_source);
+	return ces_same_strings(a->properties, b->properties) &&
+		   ces_same_strings(a->topic_options, b->topic_options) &&
+		   ces_same_string(a->second_password, b->second_password) &&
+		   ces_same_string(a->problem, b->problem) && a->is_restricted == b->is_restricted &&
+		   ces_token_source_is_same(&a->token_source, &b->token_source);
 }

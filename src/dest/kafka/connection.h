@@ -13,6 +13,7 @@ typedef struct CesKafkaConnection
 	CesConnection base;
 	List *properties; /* C strings: a name, its value, the next name...; later ones win */
 	CesTokenSource token_source;
+	bool is_restricted;			 /* to ces.allowed_destinations, if that is set */
 	const char *second_password; /* to try if the first is refused; or NULL */
 	List *topic_options; /* C strings, like the properties; NIL unless we create missing topics */
 	bool reads_settings; /* every probe asks for its topics' settings */

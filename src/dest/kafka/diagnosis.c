@@ -82,10 +82,6 @@ diagnose(const CesFault *fault)
 {
 	switch (fault->code)
 	{
-		case CES_NO_TOKEN:
-			return (Diagnosis){
-				CES_ERROR_TOKEN, "could not get a token from Microsoft Entra ID",
-				"Check the credential, the identity that it names, and the ces.azure_* settings."};
 		case RD_KAFKA_RESP_ERR__TRANSPORT:
 		case RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN:
 		case RD_KAFKA_RESP_ERR__RESOLVE:

@@ -7,120 +7,78 @@
  */
 #include "postgres.h"
 
-#include <time.h>
-
-#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "dest/kafka/diagnosis.h"
 #include "dest/kafka/renewal.h"
 
-#define RENEW_AT_PERCENT 80
-#define MIN_PAUSE_MS 1000
-#define MAX_PAUSE_MS 30000
-#define PAUSE_AFTER_REFUSAL_MS 5000
-
 static void
-schedule(CesRenewal *renewal, int64 pause_ms)
+describe_lack(const CesRenewal *renewal, CesFault *fault)
 {
-	renewal->next_request =
-		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), Max(pause_ms, MIN_PAUSE_MS));
+	ces_fault_no_token(fault, renewal->source->kind, renewal->keeper.failure);
+	fault->code = CES_NO_TOKEN;
 }
 
 /* While the old token lives, this is only a warning. */
 static void
-note_failure(CesRenewal *renewal, const char *reason, bool is_refused)
+note_failure(CesRenewal *renewal)
 {
-	int first_pause_ms = is_refused ? PAUSE_AFTER_REFUSAL_MS : MIN_PAUSE_MS;
-
 	if (ces_renewal_lacks_token(renewal))
 	{
-		ces_kafka_fault(&renewal->sender->connection_fault, CES_FAULT_UNREACHABLE, CES_NO_TOKEN,
-						reason);
+		describe_lack(renewal, &renewal->sender->connection_fault);
 		renewal->sender->connection_faults++;
 	}
 	else
-		ces_kafka_fault(&renewal->sender->warning, CES_FAULT_TRY_AGAIN, CES_NO_TOKEN, reason);
-	schedule(renewal, Min(first_pause_ms << Min(renewal->failures, 5), MAX_PAUSE_MS));
-	renewal->failures++;
+		describe_lack(renewal, &renewal->sender->warning);
 }
 
 static void
-install_token(CesRenewal *renewal, const CesToken *token)
+install_token(CesRenewal *renewal)
 {
+	const List *extensions = renewal->source->extensions;
+	int count = list_length(extensions);
+	const char **texts = palloc(count * sizeof(char *));
+	int64 expiry_ms = (int64) timestamptz_to_time_t(renewal->keeper.expiry) * 1000 + 999;
 	char reason[CES_FAULT_TEXT_SIZE];
 
-	if (rd_kafka_oauthbearer_set_token(renewal->handle, token->value,
-									   (int64) time(NULL) * 1000 + token->lifetime_ms, "ces", NULL,
-									   0, reason, sizeof(reason)) != RD_KAFKA_RESP_ERR_NO_ERROR)
+	for (int i = 0; i < count; i++)
+		texts[i] = list_nth(extensions, i);
+	if (rd_kafka_oauthbearer_set_token(renewal->handle, renewal->keeper.token, expiry_ms, "ces",
+									   texts, count, reason,
+									   sizeof(reason)) != RD_KAFKA_RESP_ERR_NO_ERROR)
 	{
-		note_failure(renewal, reason, false);
-		return;
+		ces_keeper_reject(&renewal->keeper, reason);
+		note_failure(renewal);
 	}
-
-	if (renewal->sender->connection_fault.code == CES_NO_TOKEN)
+	else if (renewal->sender->connection_fault.code == CES_NO_TOKEN)
 		ces_fault_clear(&renewal->sender->connection_fault);
-	renewal->failures = 0;
-	renewal->expiry = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), token->lifetime_ms);
-	schedule(renewal, token->lifetime_ms * RENEW_AT_PERCENT / 100);
-}
-
-static void
-finish_request(CesRenewal *renewal)
-{
-	MemoryContext memory =
-		AllocSetContextCreate(CurrentMemoryContext, "ces token", ALLOCSET_SMALL_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(memory);
-	CesToken token = ces_token_read(renewal->request);
-
-	if (token.failure != NULL)
-		note_failure(renewal, token.failure, token.is_refused);
-	else
-		install_token(renewal, &token);
-	ces_renewal_end(renewal);
-
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(memory);
+	pfree(texts);
 }
 
 /* Installs a token that has arrived, and asks for the next one when it is due.  Never waits. */
 void
 ces_renewal_serve(CesRenewal *renewal)
 {
-	if (renewal->request != NULL && ces_thread_is_done(&renewal->request->thread))
-		finish_request(renewal);
-	if (renewal->request != NULL || GetCurrentTimestamp() < renewal->next_request)
-		return;
-
-	renewal->request = ces_token_request(renewal->source);
-
-	/* Without a token nothing connects, and a probe that times out should know why. */
-	if (ces_renewal_lacks_token(renewal) && renewal->sender->connection_fault.code != CES_NO_TOKEN)
-		ces_kafka_fault(&renewal->sender->connection_fault, CES_FAULT_UNREACHABLE, CES_NO_TOKEN,
-						"the token service has not answered yet");
+	switch (ces_keeper_serve(&renewal->keeper, renewal->source))
+	{
+		case CES_TOKEN_ARRIVED:
+			install_token(renewal);
+			break;
+		case CES_TOKEN_FAILED:
+			note_failure(renewal);
+			break;
+		case CES_TOKEN_REQUESTED:
+			/* Without a token nothing connects, and a probe that times out should know why. */
+			if (ces_renewal_lacks_token(renewal))
+				describe_lack(renewal, &renewal->sender->connection_fault);
+			break;
+		case CES_TOKEN_NO_NEWS:
+			break;
+	}
 }
 
 bool
 ces_renewal_lacks_token(const CesRenewal *renewal)
 {
-	return renewal->source != NULL && renewal->expiry <= GetCurrentTimestamp();
-}
-
-/* The broker has refused the token. */
-void
-ces_renewal_hasten(CesRenewal *renewal)
-{
-	TimestampTz soon = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), PAUSE_AFTER_REFUSAL_MS);
-
-	if (renewal->failures == 0)
-		renewal->next_request = Min(renewal->next_request, soon);
-}
-
-/* Abandons any request that is under way. */
-void
-ces_renewal_end(CesRenewal *renewal)
-{
-	if (renewal->request != NULL)
-		ces_thread_release(&renewal->request->thread);
-	renewal->request = NULL;
+	return renewal->source != NULL && !ces_keeper_has_token(&renewal->keeper);
 }

@@ -26,12 +26,16 @@ def _as_counter(rows, table):
 
 
 def check_topic(db, kafka, topic, tables):
+    return check_events(db, read_events(kafka.scan(topic)), tables)
+
+
+def check_events(db, arrived, tables):
     """Each change must follow from the one before, so one that is lost or misplaced shows."""
     count = 0
 
     def events():
         nonlocal count
-        for event in read_events(kafka.scan(topic)):
+        for event in arrived:
             assert ROLLED_BACK not in event.current.values()
             count += 1
             yield _stable(event)

@@ -8,7 +8,9 @@ from random import Random
 
 from harness import Database, Kafka, wait_until
 from harness.failover import fail_over
+from harness.receiver import Receiver
 
+from . import webhook
 from .load import Load
 
 GROUPS = ["first", "second"]
@@ -23,6 +25,7 @@ class System:
     kafka: Kafka
     load: Load
     rng: Random
+    receiver: Receiver
 
     def close(self):
         self.db.cluster.check_no_crash()
@@ -98,7 +101,7 @@ def fill_queue(system):
 
 
 def pause_group(system):
-    group = system.rng.choice(GROUPS)
+    group = system.rng.choice([*GROUPS, webhook.GROUP])
     system.db.call("ces.pause_stream_group", group)
     system.work()
     system.db.call("ces.resume_stream_group", group)
@@ -126,6 +129,7 @@ WEIGHTS = {
     kill_broker: 2,
     crash_with_events_in_flight: 2,
     promote_standby: 3,
+    **webhook.WEIGHTS,
 }
 
 
