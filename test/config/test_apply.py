@@ -337,3 +337,14 @@ def test_an_export_holds_after_migrations_and_in_another_database(db, new_db, ap
 
     db.execute('DROP TABLE "Odd.Name"')
     assert apply(exported) == apply(db.call("ces.export")) == []
+
+
+def test_a_group_changes_its_kind_of_destination(db, apply, group, mock, receiver, registry):
+    avro = group("public.t", encoding="DebeziumAvro", schema_registry=registry.url)
+    hook = group("public.t", destination_type="Webhook", destination_location=receiver.url)
+    for document in [group("public.t", topic_options="partitions=2"), hook, avro, hook]:
+        assert apply(document)
+        assert db.call("ces.export")["stream_groups"] == document["stream_groups"]
+    db.execute("INSERT INTO t VALUES (1)")
+    assert delivered(db, mock) == []
+    assert [event.key for event in receiver.events()] == [{"id": "1"}]
