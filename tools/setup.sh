@@ -142,6 +142,9 @@ need() {
 		need_module partman "$(pg_path sharedir)/extension/pg_partman.control"
 		wants_extensions=yes
 		;;
+	oauth)
+		need_jars oauth.pom.xml
+		;;
 	avro)
 		need_python avro
 		need_jars avro.pom.xml

@@ -52,7 +52,7 @@ test:
 	@$(AGAIN) pytest TEST_PROCESSES=$(SUITE_PROCESSES)
 
 test-long:
-	@$(SETUP) test avro sinks
+	@$(SETUP) test avro oauth sinks
 	@$(AGAIN) pytest PYTEST_MARKS=long
 
 bench:

@@ -5,6 +5,7 @@ import pytest
 
 from harness import Kafka, Stream, wait_until
 from harness.kafka import QUICK_START
+from harness.keycloak import Keycloak
 from harness.oauth_server import AUDIENCE, CLIENT_ID, SCOPE, OAuthServer
 from harness.receiver import Reply, Webhook
 
@@ -79,9 +80,7 @@ def test_a_registry(db, server, mock, registry):
     assert len(server.tokens) < len(registry.requests)
 
 
-@pytest.mark.long
-def test_kafka_takes_signed_tokens_that_are_renewed_under_load(db, server):
-    server.lifetime = 4
+def kafka_that_trusts(server):
     login = "listener.name.oauth.oauthbearer"
     properties = {
         "listener.name.oauth.sasl.enabled.mechanisms": "OAUTHBEARER",
@@ -97,25 +96,33 @@ def test_kafka_takes_signed_tokens_that_are_renewed_under_load(db, server):
         "sasl.oauthbearer.clock.skew.seconds": 0,
     }
     java = [*QUICK_START, f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={server.jwks_url}"]
-    with Kafka(properties, listeners={"OAUTH": "SASL_PLAINTEXT"}, java_options=java) as kafka:
+    return Kafka(properties, listeners={"OAUTH": "SASL_PLAINTEXT"}, java_options=java)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(600)
+def test_kafka_takes_keycloaks_tokens_which_are_renewed_under_load(db, server):
+    with Keycloak(lifetime=5) as keycloak, kafka_that_trusts(keycloak) as kafka:
         group = Stream(db, kafka, kafka.new_topic(), "g")
         location = f"{kafka.addresses['OAUTH']}/{group.topic}"
         db.call("sys.sp_enable_event_stream")
-        with OAuthServer() as stranger:
-            db.call("ces.create_credential", "c", **stranger.credential())
-            db.call("sys.sp_create_event_stream_group", "g", "Kafka", location, "c")
-            steps = db.rows("SELECT step, result FROM ces.check_destination('g')")
-            assert ("token", "ok") in steps
-            assert ("login", "failed") in steps
-        db.call("ces.alter_credential", "c", **server.credential(), extensions="logicalCluster=l")
+
+        # The broker does not know this other server's key.
+        db.call("ces.create_credential", "c", **server.credential())
+        db.call("sys.sp_create_event_stream_group", "g", "Kafka", location, "c")
+        steps = db.rows("SELECT step, result FROM ces.check_destination('g')")
+        assert ("token", "ok") in steps
+        assert ("login", "failed") in steps
+
+        db.call("ces.alter_credential", "c", **keycloak.credential(), extensions="logicalCluster=l")
         group.add("t")
 
         def write():
             db.execute("INSERT INTO t SELECT FROM generate_series(1, 200)")
             group.wait_for_delivery()
-            return len(server.tokens) > 5
+            return keycloak.tokens_issued() > 5
 
         wait_until(write, 90, "five renewals")
         rows = db.value("SELECT count(*) FROM t")
         assert [int(event.key["id"]) for event in group.events()] == list(range(1, rows + 1))
-        print(f"{rows} rows under {len(server.tokens)} tokens")
+        print(f"{rows} rows under {keycloak.tokens_issued()} tokens")

@@ -6,8 +6,7 @@ Its tokens are signed JWTs, and it publishes the key as an OpenID provider does.
 import json
 import secrets
 import threading
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from typing import Any, Self
 from urllib.parse import parse_qsl
 
@@ -22,6 +21,7 @@ from authlib.oauth2.rfc9068 import JWTBearerTokenGenerator
 from joserfc import jwt
 from joserfc.jwk import KeySet, RSAKey
 
+from .http_handler import QuietHandler
 from .ports import HOST
 
 CLIENT_ID = "orders-service"
@@ -125,7 +125,7 @@ class OAuthServer(ThreadingHTTPServer):
         return dict(jwt.decode(authorization.removeprefix("Bearer "), self.keys).claims)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(QuietHandler):
     server: OAuthServer
 
     def do_GET(self) -> None:
@@ -138,14 +138,10 @@ class _Handler(BaseHTTPRequestHandler):
         request.payload = BasicOAuth2Payload(form)
         self._send(*self.server.authority.create_token_response(request))
 
-    def log_message(self, *arguments: Any) -> None:
-        pass
-
     def _send(self, status: int, content: Any) -> None:
         body = json.dumps(content).encode()
-        with suppress(ConnectionError):
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)

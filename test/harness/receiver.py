@@ -5,14 +5,14 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from typing import Any, Self
 
 from .broker import Record
 from .database import Database
 from .events import Event, read_events
+from .http_handler import QuietHandler
 from .ports import HOST
 from .stream import Stream
 
@@ -90,15 +90,8 @@ class Receiver(ThreadingHTTPServer):
                 assert seen.setdefault(name, data) == data, f"{name} came again with other data"
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(QuietHandler):
     server: Receiver
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self) -> None:
-        # ces hangs up on a request that it no longer needs.
-        with suppress(OSError):
-            super().handle()
 
     def do_POST(self) -> None:
         receiver = self.server
@@ -124,9 +117,6 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(reply.body)
 
     do_OPTIONS = do_GET = do_POST
-
-    def log_message(self, *arguments: Any) -> None:
-        pass
 
 
 class Webhook(Stream):

@@ -10,9 +10,8 @@ import ssl
 import threading
 import urllib.request
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from typing import Any, Self
 
 import avro.errors
@@ -21,6 +20,7 @@ import avro.schema
 from avro.compatibility import ReaderWriterCompatibilityChecker, SchemaCompatibilityType
 
 from .broker import TIMEOUT, Record
+from .http_handler import QuietHandler
 from .ports import HOST
 
 Reply = tuple[int, Any]
@@ -162,15 +162,8 @@ class Registry(ThreadingHTTPServer):
         return 200, {"id": number}
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(QuietHandler):
     server: Registry
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self) -> None:
-        # ces hangs up on a request that it no longer needs.
-        with suppress(OSError):
-            super().handle()
 
     def do_POST(self) -> None:
         registry = self.server
@@ -185,9 +178,6 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(registry.canned_reply or registry.answer(self.command, self.path, body))
 
     do_GET = do_POST
-
-    def log_message(self, *arguments: Any) -> None:
-        pass
 
     def _send(self, reply: Reply) -> None:
         status, content = reply

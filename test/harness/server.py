@@ -60,7 +60,11 @@ class Server(ABC):
         return self._log_path.stat().st_size
 
     def _launch(
-        self, command: Sequence[str | Path], is_ready: Callable[[], bool], **options: Any
+        self,
+        command: Sequence[str | Path],
+        is_ready: Callable[[], bool],
+        timeout: float = 90,
+        **options: Any,
     ) -> None:
         assert not self.running
         position = self.log_position()
@@ -73,7 +77,7 @@ class Server(ABC):
                 cwd=self.directory,
                 **options,
             )
-        wait_until(lambda: not self.running or is_ready(), 90, f"{command[0]} to start")
+        wait_until(lambda: not self.running or is_ready(), timeout, f"{command[0]} to start")
         if not self.running:
             raise RuntimeError(f"{command[0]} did not start:\n{self.log(position)[-4000:]}")
 

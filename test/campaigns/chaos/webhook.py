@@ -1,7 +1,7 @@
 """A webhook's group in the campaign: what can be done to its receiver, and the check."""
 
 import time
-from collections import defaultdict
+from dataclasses import replace
 from random import Random
 
 from harness.receiver import Reply, Webhook
@@ -21,13 +21,13 @@ def create_group(system):
 
 def check_receiver(system):
     """Each key's events first arrive in commit order, and together they give the tables."""
-    events = system.receiver.events()
-    positions = defaultdict(list)
-    for event in events:
-        positions[event.table, *event.key.values()].append(event.position)
-    for key, arrived in positions.items():
-        assert arrived == sorted(arrived), f"{key} arrived out of order"
-    return check_events(system.db, events, TABLES)
+    keys = {}
+
+    def in_its_keys_partition(event):
+        number = keys.setdefault((event.table, *event.key.values()), len(keys))
+        return replace(event, records=(replace(event.records[0], partition=number),))
+
+    return check_events(system.db, map(in_its_keys_partition, system.receiver.events()), TABLES)
 
 
 def _misbehave(system, answer, requests=8, seconds=2):
