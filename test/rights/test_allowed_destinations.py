@@ -141,10 +141,11 @@ def test_a_broker_that_the_cluster_advertises(owner, allow, mock):
     owner.execute("INSERT INTO t DEFAULT VALUES")
 
     def is_named():
-        messages = (error["error_message"] for error in group.errors())
-        return any(NOT_ALLOWED in text and mock.address in text for text in messages)
+        error = group.status()["last_error"] or ""
+        return NOT_ALLOWED in error and mock.address in error
 
     wait_until(is_named, what="the refusal")
+    group.wait_for_state("retrying")
     assert mock.count(topic) == 0
     allow(first, mock.address)
     assert len(group.events()) == 1

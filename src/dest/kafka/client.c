@@ -229,19 +229,22 @@ use_second_password(CesClient *client)
 										  connection->second_password));
 }
 
-/* Other brokers may be all that the group needs, so the client goes on. */
+/*
+ * This is fatal, or else probes would go on succeeding through a broker that is allowed, and the
+ * group would seem to be merely slow.
+ */
 static void
 note_forbidden_broker(CesClient *client, const char *complaint)
 {
-	CesFault *fault = &client->sender.connection_fault;
+	CesFault *fault = &client->fatal_fault;
 	char *end;
 
 	ces_fault_not_allowed(fault, complaint);
 	if ((end = strstr(fault->text, ": ")) != NULL)
 		*end = '\0';
-	fault->class = CES_FAULT_UNREACHABLE;
 	fault->code = RD_KAFKA_RESP_ERR__TRANSPORT;
-	client->sender.warning = *fault;
+	client->sender.connection_fault = *fault;
+	client->sender.connection_fault.class = CES_FAULT_UNREACHABLE;
 }
 
 static void
