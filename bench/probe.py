@@ -79,4 +79,4 @@ def probing(db: Database, kafka: Kafka, topic: str, rate: int) -> Iterator[list[
     finally:
         stop.set()
         consumer.join()
-    check_count("the probe", kafka.count(topic), committed)
+    check_count("the probe", kafka.stored_records(topic), committed)

@@ -231,3 +231,20 @@ COMMENT ON TABLE ces.pattern_table IS 'the tables that came into a stream group 
 SELECT pg_extension_config_dump('ces.group_pattern', '');
 SELECT pg_extension_config_dump('ces.pattern_table', '');
 GRANT SELECT ON ces.group_pattern, ces.pattern_table TO pg_database_owner;
+
+ALTER TABLE ces.group_config ADD transactional_id text;
+
+-- Only the workers write these two, and only for exactly-once delivery.  They are not dumped.
+CREATE TABLE ces.server_start (
+    token bigint PRIMARY KEY,
+    number bigint NOT NULL,
+    start_lsn pg_lsn NOT NULL
+);
+COMMENT ON TABLE ces.server_start IS 'each start of this server and of those it descends from, and where the WAL then ended';
+
+CREATE TABLE ces.destination_claim (
+    group_id uuid PRIMARY KEY,
+    transactional_id text NOT NULL,
+    brokers text NOT NULL
+);
+COMMENT ON TABLE ces.destination_claim IS 'where each exactly-once stream group has stored its position';

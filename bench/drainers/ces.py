@@ -40,7 +40,10 @@ class Ces(Drainer):
             stopwatch.watch(self._streams[0].worker_pid())
             self._streams[0].wait_for_delivery(TIMEOUT)
         cluster.configure({"ces.workers_enabled": "off"})
-        return self.events_in(sum(map(self._broker.count, self.topics())))
+        return self.events_in(sum(map(self.count, self.topics())))
+
+    def count(self, topic: str) -> int:
+        return self._broker.count(topic)
 
     def topics(self) -> list[str]:
         return [stream.topic for stream in self._streams]

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable
+from typing import Any
 
 from harness import Database, Stream, wait_until
 from harness.debezium import Debezium
@@ -27,10 +28,10 @@ def _arrivals(rig: Rig, db: Database, topic: str) -> list[Arrival]:
     return arrivals[lead_in:]
 
 
-def _through_ces(rig: Rig, db: Database) -> list[Arrival]:
+def through_ces(rig: Rig, db: Database, **options: Any) -> list[Arrival]:
     db.execute("CREATE EXTENSION ces")
     with rig.workers_enabled():
-        stream = Stream.create(db, rig.kafka, probe.TABLE, partitions=PARTITIONS)
+        stream = Stream.create(db, rig.kafka, probe.TABLE, partitions=PARTITIONS, **options)
         stream.wait_for_delivery()
         return _arrivals(rig, db, stream.topic)
 
@@ -45,7 +46,7 @@ def _through_debezium(rig: Rig, db: Database) -> list[Arrival]:
         return _arrivals(rig, db, topic)
 
 
-def _measure(rig: Rig, path: Callable[[Rig, Database], list[Arrival]]) -> list[Arrival]:
+def arrivals_by(rig: Rig, path: Callable[[Rig, Database], list[Arrival]]) -> list[Arrival]:
     with rig.database() as db:
         probe.create_table(db)
         return path(rig, db)
@@ -56,9 +57,9 @@ def run(rig: Rig) -> None:
     rig.report.table(f"Commit to consumer at {RATE:,} transactions a second")
     ours, theirs = [], []
     for _ in range(rig.runs):
-        ours.append(_measure(rig, _through_ces))
+        ours.append(arrivals_by(rig, through_ces))
         if rig.wants("Debezium"):
-            theirs.append(_measure(rig, _through_debezium))
+            theirs.append(arrivals_by(rig, _through_debezium))
 
     for name, rank in {"median": 50, "99th percentile": 99}.items():
         ces = statistics.median(probe.percentile(run, rank) for run in ours)

@@ -34,6 +34,7 @@ read_group(CesConfigScan *scan)
 	group->registry_by_superuser = DatumGetBool(ces_config_value(scan, "registry_by_superuser"));
 	group->client_options = ces_config_texts(scan, "client_options");
 	group->topic_options = ces_config_texts(scan, "topic_options");
+	group->transactional_id = ces_config_text(scan, "transactional_id");
 	group->max_message_bytes = DatumGetInt32(ces_config_value(scan, "max_message_size_kb")) * 1024;
 	group->revision = DatumGetInt32(ces_config_value(scan, "revision"));
 	group->paused = DatumGetBool(ces_config_value(scan, "paused"));

@@ -40,8 +40,9 @@ typedef struct CesGroupConfig
 	char *schema_registry; /* NULL unless the encoding needs one */
 	char *schema_registry_credential;
 	bool registry_by_superuser;
-	List *client_options; /* C strings: a name, its value, the next name... */
-	List *topic_options;  /* likewise; NIL unless we create missing topics */
+	List *client_options;	/* C strings: a name, its value, the next name... */
+	List *topic_options;	/* likewise; NIL unless we create missing topics */
+	char *transactional_id; /* NULL unless it delivers exactly once */
 	int max_message_bytes;
 	int revision; /* counts the changes */
 	bool paused;

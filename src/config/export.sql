@@ -37,6 +37,7 @@ BEGIN
                'include_schemas', g.schemas IS TRUE,
                'client_options', ces_internal.sorted_options_text(g.client_options),
                'topic_options', ces_internal.sorted_options_text(g.topic_options),
+               'delivery', ces_internal.delivery_of(g),
                'format_options', ces_internal.format_options_text(g.format_options)));
 END $$;
 

@@ -13,6 +13,7 @@
 
 #include "common/thread.h"
 #include "delivery/budget.h"
+#include "delivery/once.h"
 #include "delivery/pool.h"
 #include "delivery/roster.h"
 #include "delivery/round.h"
@@ -33,7 +34,12 @@
 static bool
 has_room(const CesGroup *group)
 {
-	return ces_group_memory(group) < GROUP_BUDGET && group->sender->memory < SENDER_BUDGET;
+	if (likely(ces_group_memory(group) < GROUP_BUDGET && group->sender->memory < SENDER_BUDGET))
+		return true;
+
+	/* A transaction's first record counts until the commit, which may need more records first. */
+	return group->once != NULL &&
+		   ces_group_memory(group) - ces_group_oldest_ticket(group)->bytes < GROUP_BUDGET;
 }
 
 /* Sends batches that are not full if room is running out, so that some is free again in time. */
@@ -59,6 +65,10 @@ delays_others(const CesDelivery *delivery, const CesGroup *group)
 	 * worker to go to, and ends its turn by itself after the row that it is sending.
 	 */
 	if (delivery->role != CES_MAIN_WORKER || ces_work->in_snapshot)
+		return false;
+
+	/* With no other worker to be had, such a group would never get through its transaction. */
+	if (ces_once_is_second_try(group))
 		return false;
 
 	foreach(cell, delivery->groups)

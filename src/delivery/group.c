@@ -160,6 +160,7 @@ ces_group_miss_event(CesGroup *group, const CesTransaction *transaction)
 		return;
 	if (ces_ledger_is_empty(&self->ledger))
 		self->progress.oldest_pending_commit = transaction->commit_time;
+	group->missed_lsn = transaction->commit_lsn;
 	self->state = CES_GROUP_BEHIND;
 }
 
@@ -512,6 +513,11 @@ acknowledge_run(CesReceipt *const *receipts, int count)
 	if (ces_ledger_retire(&self->ledger, &self->progress))
 	{
 		self->progress.last_delivery = GetCurrentTimestamp();
+		self->waiting_since = 0;
+		self->has_stalled = false;
+	}
+	if (unlikely(self->base.once != NULL) && ces_ledger_fold(&self->ledger))
+	{
 		self->waiting_since = 0;
 		self->has_stalled = false;
 	}

@@ -44,6 +44,8 @@ typedef struct CesGroup
 	dlist_node sender_link;			/* pool.c */
 	dlist_head topics;				/* topic.c */
 	struct CesParking *parking;		/* parking.c: NULL unless it has a schema registry */
+	struct CesOnce *once;			/* once.c: NULL unless it delivers exactly once */
+	XLogRecPtr missed_lsn;			/* group.c: the commit at which it last missed an event */
 	CesCodecChoice codec;			/* compression.c */
 	List *set_aside;				/* aside.c: what a person has said to go on without */
 	List *obstacles;				/* obstacle.c: of CesIncident */

@@ -105,12 +105,52 @@ remove_oldest(CesLedger *ledger)
 	Assert(ledger->oldest != NULL || (ledger->memory == 0 && ledger->closed == ledger->issued));
 }
 
+/*
+ * Frees the acknowledged tickets that directly follow the oldest, which then stands for them.  So a
+ * transaction of any size can wait for its commit.  Returns whether there were any.
+ */
+bool
+ces_ledger_fold(CesLedger *ledger)
+{
+	CesTicket *oldest = ledger->oldest;
+	bool any = false;
+
+	for (; oldest && oldest->next && oldest->next->is_acknowledged; any = true)
+	{
+		CesTicket *ticket = oldest->next;
+
+		oldest->next = ticket->next;
+		if (ledger->newest == ticket)
+			ledger->newest = oldest;
+		ledger->memory -= OVERHEAD_PER_RECORD;
+		ledger->folded_tickets++;
+		ledger->folded_events += ticket->completes_event;
+		ledger->folded_bytes += ticket->bytes;
+		free_ticket(ticket);
+	}
+	return any;
+}
+
+static void
+close_folded(CesLedger *ledger)
+{
+	ledger->closed += ledger->folded_tickets;
+	ledger->events -= ledger->folded_events;
+	ledger->folded_tickets = ledger->folded_events = ledger->folded_bytes = 0;
+}
+
 /* Removes and counts the acknowledged tickets at the front.  Returns whether there were any. */
 bool
 ces_ledger_retire(CesLedger *ledger, CesGroupProgress *progress)
 {
 	bool any = false;
 
+	if (unlikely(ledger->folded_tickets > 0) && ledger->oldest->is_acknowledged)
+	{
+		progress->events_delivered += ledger->folded_events;
+		progress->bytes_delivered += ledger->folded_bytes;
+		close_folded(ledger);
+	}
 	for (; ledger->oldest && ledger->oldest->is_acknowledged; any = true)
 	{
 		progress->events_delivered += ledger->oldest->completes_event;
@@ -134,6 +174,7 @@ ces_ledger_void(CesLedger *ledger)
 {
 	ledger->sent = ces_ledger_acknowledged(ledger);
 	ledger->voids++;
+	close_folded(ledger);
 	while (ledger->oldest)
 		remove_oldest(ledger);
 }

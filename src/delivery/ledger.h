@@ -24,12 +24,18 @@ typedef struct CesLedger
 	int64 issued;
 	int64 closed; /* retired or voided, in the order of issue */
 	int64 voids;
+
+	/* What ces_ledger_fold() has taken out, to be counted with the oldest ticket. */
+	int64 folded_tickets;
+	int64 folded_events;
+	int64 folded_bytes;
 } CesLedger;
 
 extern CesTicket ces_ledger_describe(const CesLedger *ledger, const CesRecord *record);
 extern CesTicket *ces_ledger_add(CesLedger *ledger, const CesRecord *record);
 extern void ces_ledger_acknowledge(CesLedger *ledger, CesTicket *ticket);
 extern bool ces_ledger_retire(CesLedger *ledger, CesGroupProgress *progress);
+extern bool ces_ledger_fold(CesLedger *ledger);
 extern void ces_ledger_void(CesLedger *ledger);
 extern void ces_ledger_advance(CesLedger *ledger, CesPosition position);
 extern void ces_ledger_restart(CesLedger *ledger, CesPosition position);

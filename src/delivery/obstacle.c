@@ -58,6 +58,14 @@ ces_obstacle_bars_row(const CesGroup *group, CesRowId row)
 		   GetCurrentTimestamp() < ces_incident_retry_time(obstacle, group->config->revision);
 }
 
+bool
+ces_obstacle_is_in_commit(const CesGroup *group, XLogRecPtr commit_lsn)
+{
+	const CesIncident *obstacle = find_obstacle(group, InvalidOid);
+
+	return obstacle != NULL && obstacle->work.row.major == commit_lsn;
+}
+
 /* The reader has come to the barred row.  The group reads the log again when it may retry. */
 void
 ces_obstacle_stop_group(CesGroup *group, const CesTransaction *transaction)

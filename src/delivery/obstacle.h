@@ -9,6 +9,7 @@
 
 extern void ces_obstacles_load(CesDelivery *delivery, CesGroup *group);
 extern bool ces_obstacle_bars_row(const CesGroup *group, CesRowId row);
+extern bool ces_obstacle_is_in_commit(const CesGroup *group, XLogRecPtr commit_lsn);
 extern void ces_obstacle_stop_group(CesGroup *group, const CesTransaction *transaction);
 extern TimestampTz ces_obstacle_snapshot_retry_time(const CesGroup *group, Oid relid);
 

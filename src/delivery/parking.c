@@ -153,32 +153,19 @@ ces_parking_free(CesGroup *group)
 	group->parking = NULL;
 }
 
-static char *
-move_text(char *out, CesText *text)
-{
-	if (text->data == NULL)
-		return out;
-	text->data = memcpy(out, text->data, text->length);
-	return out + text->length;
-}
-
 static pg_noinline void
 park(CesGroup *group, CesTicket *ticket, const CesRecord *record, int partition)
 {
 	CesParking *parking = group->parking;
-	Parked *parked = MemoryContextAllocHuge(TopMemoryContext, sizeof(Parked) + record->key.length +
-																  record->partition_key.length +
-																  record->value.length);
-	char *out = parked->bytes;
+	Parked *parked =
+		MemoryContextAllocHuge(TopMemoryContext, sizeof(Parked) + ces_record_size(record));
 
 	parked->ticket = ticket;
 	parked->partition = partition;
 	parked->transaction = *record->transaction;
 	parked->record = *record;
 	parked->record.transaction = &parked->transaction;
-	out = move_text(out, &parked->record.key);
-	out = move_text(out, &parked->record.partition_key);
-	move_text(out, &parked->record.value);
+	ces_record_move_bytes(&parked->record, parked->bytes);
 
 	parking->span = ces_group_begin_span(group);
 	dlist_push_tail(&parking->records, &parked->link);
@@ -213,12 +200,15 @@ send_labelled(CesGroup *group)
 	}
 }
 
-/* Whether the driver has none of the group's records, and some are parked. */
+/*
+ * Whether the driver has none of the group's records, and some are parked.  With exactly-once
+ * delivery, those that it has cannot commit without these.
+ */
 static bool
 waits_only_for_registry(const CesGroup *group)
 {
-	return has_records(group) &&
-		   ces_group_oldest_ticket(group) == first_parked(group->parking)->ticket;
+	return has_records(group) && (group->once != NULL || ces_group_oldest_ticket(group) ==
+															 first_parked(group->parking)->ticket);
 }
 
 static void
@@ -274,6 +264,12 @@ ces_parking_serve(CesGroup *group, TimestampTz now)
 		close_group(group, fault);
 	else if (waits_only_for_registry(group))
 		give_up(group, fault);
+}
+
+bool
+ces_parking_has_records(const CesGroup *group)
+{
+	return group->parking != NULL && has_records(group);
 }
 
 bool

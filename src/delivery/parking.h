@@ -17,6 +17,7 @@ extern void ces_parking_label(CesGroup *group, const CesRecord *record);
 extern void ces_parking_serve(CesGroup *group, TimestampTz now);
 
 /* These are for any group. */
+extern bool ces_parking_has_records(const CesGroup *group);
 extern bool ces_parking_bars_reopening(const CesGroup *group);
 extern bool ces_parking_explain_stall(const CesGroup *group, CesFault *fault);
 

@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "delivery/health.h"
+#include "delivery/once.h"
 #include "delivery/parking.h"
 #include "delivery/pool.h"
 
@@ -36,7 +37,9 @@ ces_pool_suits(const CesSharedSender *shared, CesGroup *group)
 {
 	CesTuning tuning = tuning_for(group);
 
-	return shared->is_for_suspects == ces_group_health(group)->is_suspect &&
+	/* An exactly-once group has its sender to itself anyway. */
+	return (shared->is_for_suspects == ces_group_health(group)->is_suspect ||
+			group->once != NULL) &&
 		   shared->tuning.max_batch_bytes == tuning.max_batch_bytes &&
 		   shared->tuning.skips_compression == tuning.skips_compression;
 }
@@ -78,6 +81,8 @@ detach_group(CesGroup *group)
 {
 	ces_group_lose_records(group);
 	ces_group_count_memory_in(group, NULL);
+	if (group->once != NULL)
+		ces_once_reset(group);
 	ces_topics_close(group, group->sender->driver);
 	dlist_delete(&group->sender_link);
 	group->sender = NULL;
@@ -210,7 +215,7 @@ refuse_as_too_large(CesGroup *group, const CesRecord *record)
 	ces_health_fail(group, &fault, ((CesTopic *) record->target)->key.name, &unissued);
 }
 
-/* The group has a sender.  Returns false if the record is too large for its destination. */
+/* The group has a sender.  Returns false if it cannot take the record, as one too large. */
 bool
 ces_pool_send(CesGroup *group, const CesRecord *record, int partition)
 {
@@ -222,6 +227,9 @@ ces_pool_send(CesGroup *group, const CesRecord *record, int partition)
 		refuse_as_too_large(group, record);
 		return false;
 	}
+
+	if (unlikely(group->once != NULL) && !ces_once_admit(group, record))
+		return false;
 
 	Assert(group->sender->tuning.skips_compression == ces_group_skips_compression(group));
 	ticket = ces_group_issue_ticket(group, record);

@@ -18,6 +18,7 @@
 
 #include "decode/slot.h"
 #include "delivery/obstacle.h"
+#include "delivery/pool.h"
 #include "delivery/replay.h"
 #include "delivery/roster.h"
 
@@ -140,6 +141,9 @@ take_census(CesDelivery *delivery, bool take_all)
 static void
 hand_over(CesDelivery *delivery, CesGroup *group)
 {
+	/* The other worker's sender will fence this one. */
+	if (group->once != NULL)
+		ces_pool_leave(group);
 	ces_group_hand_over(group,
 						delivery->role == CES_MAIN_WORKER ? CES_SECOND_WORKER : CES_MAIN_WORKER);
 	ces_status_wake(delivery->status);

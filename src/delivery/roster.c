@@ -15,6 +15,7 @@
 #include "decode/relations.h"
 #include "delivery/health.h"
 #include "delivery/obstacle.h"
+#include "delivery/once.h"
 #include "delivery/parking.h"
 #include "delivery/pool.h"
 #include "delivery/roster.h"
@@ -129,6 +130,7 @@ apply_config(CesGroup *group, const CesGroupConfig *config)
 
 	ces_group_configure(group, config, connection);
 	ces_parking_configure(group, forgets_topics);
+	ces_once_configure(group);
 	group->forget_lsn = InvalidXLogRecPtr;
 	if (!ces_topic_is_template(config->topic))
 		ces_topic_use(ces_topic_obtain(group, NULL, NULL));
@@ -164,6 +166,7 @@ retire(CesDelivery *delivery, CesGroup *group)
 {
 	ces_pool_leave(group);
 	ces_parking_free(group);
+	ces_once_free(group);
 	ces_topics_forget(group);
 	ces_group_unlist(group);
 

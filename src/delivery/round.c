@@ -11,6 +11,7 @@
 
 #include "common/heap.h"
 #include "delivery/obstacle.h"
+#include "delivery/once.h"
 #include "delivery/pool.h"
 #include "delivery/round.h"
 #include "delivery/watch.h"
@@ -33,6 +34,8 @@ ces_round_make(CesDelivery *delivery)
 		if (!ces_group_is_ours(group))
 			continue;
 		ces_watch_group(group, now);
+		if (group->once != NULL && !ces_once_serve(group, delivery->reader, now))
+			ces_pool_leave(group);
 		ces_obstacles_check_passed(delivery, group);
 		ces_group_note_movement(group, reader_is_idle, now);
 		ces_group_publish(group, delivery->role);

@@ -11,6 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "delivery/health.h"
+#include "delivery/once.h"
 #include "delivery/parking.h"
 #include "delivery/pool.h"
 #include "delivery/watch.h"
@@ -77,7 +78,7 @@ ces_watch_group(CesGroup *group, TimestampTz now)
 	if (ces_group_begin_probing(group, now))
 		request_probe(group);
 	if (ces_group_access(group) == CES_ACCESS_PROBING && !awaits_probe(group) &&
-		!ces_parking_bars_reopening(group))
+		!ces_parking_bars_reopening(group) && !ces_once_bars_reopening(group))
 		ces_group_reopen(group);
 
 	/* An open group gets a sender ahead of its events only if one is to spare. */

@@ -7,6 +7,7 @@
 #include "dest/destination.h"
 #include "dest/http/driver.h"
 #include "dest/kafka/driver.h"
+#include "dest/kafka/transactor.h"
 
 const CesDestinationType ces_destination_types[] = {
 	{"AzureEventHubs", CES_SERVICE_EVENT_HUBS, &ces_kafka_driver},
@@ -33,7 +34,9 @@ ces_connection_resolve(const CesGroupConfig *group)
 	const CesDestinationType *type = ces_destination_type(group->destination_type);
 	CesConnection *connection = type->driver->resolve(group, type->service);
 
-	connection->driver = type->driver;
+	connection->driver = group->transactional_id != NULL && type->service == CES_SERVICE_KAFKA
+							 ? ces_kafka_transactional_driver()
+							 : type->driver;
 	return connection;
 }
 

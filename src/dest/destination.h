@@ -190,6 +190,9 @@ struct CesDriver
 
 	/* Called often, to free what closed senders had to leave behind. */
 	void (*clean_up)(void);
+
+	/* NULL unless the driver is for exactly-once delivery; see transactions.h. */
+	const struct CesTransactionCalls *transactions;
 };
 
 /* A value of the parameter destination_type. */

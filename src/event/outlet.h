@@ -107,6 +107,28 @@ ces_outlet_format(const CesOutlet *outlet, const CesGroupConfig *group)
 	return outlet->is_for_people && !format->is_text ? ces_format_by_name("JSON") : format;
 }
 
+/* The bytes that ces_record_move_bytes() needs. */
+static inline Size
+ces_record_size(const CesRecord *record)
+{
+	return record->key.length + record->partition_key.length + record->value.length;
+}
+
+/* Has a copy of a record point to copies of its bytes, at "out". */
+static inline void
+ces_record_move_bytes(CesRecord *record, char *out)
+{
+	CesText *texts[] = {&record->key, &record->partition_key, &record->value};
+
+	for (Size i = 0; i < lengthof(texts); i++)
+	{
+		if (texts[i]->data == NULL)
+			continue;
+		texts[i]->data = memcpy(out, texts[i]->data, texts[i]->length);
+		out += texts[i]->length;
+	}
+}
+
 /* Allows for Kafka's framing of a record and of its batch, and for our header. */
 static inline Size
 ces_record_room(Size max_message_bytes)

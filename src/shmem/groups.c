@@ -22,6 +22,9 @@ static HTAB *group_statuses;
 /* We no longer know whether the commits before this went out with values absent. */
 static XLogRecPtr *forgotten_lsn;
 
+/* Where the log ended when the server started. */
+static XLogRecPtr *start_lsn;
+
 void
 ces_group_status_init(void)
 {
@@ -34,7 +37,7 @@ ces_group_status_init(void)
 Size
 ces_group_status_size(void)
 {
-	return CACHELINEALIGN(sizeof(XLogRecPtr)) +
+	return 2 * CACHELINEALIGN(sizeof(XLogRecPtr)) +
 		   hash_estimate_size(ces_max_stream_groups, sizeof(CesGroupStatus));
 }
 
@@ -47,6 +50,9 @@ ces_group_status_attach(void)
 	forgotten_lsn = ShmemInitStruct("ces forgotten LSN", sizeof(XLogRecPtr), &found);
 	if (!found)
 		*forgotten_lsn = InvalidXLogRecPtr;
+	start_lsn = ShmemInitStruct("ces start LSN", sizeof(XLogRecPtr), &found);
+	if (!found)
+		*start_lsn = InvalidXLogRecPtr;
 	group_statuses = ShmemInitHash("ces stream groups", ces_max_stream_groups,
 								   ces_max_stream_groups, &control, HASH_ELEM | HASH_BLOBS);
 }
@@ -56,7 +62,13 @@ void
 ces_group_status_note_start(XLogRecPtr flushed_lsn)
 {
 	if (*forgotten_lsn == InvalidXLogRecPtr)
-		*forgotten_lsn = flushed_lsn;
+		*forgotten_lsn = *start_lsn = flushed_lsn;
+}
+
+XLogRecPtr
+ces_group_status_start_lsn(void)
+{
+	return *start_lsn;
 }
 
 CesGroupStatus *

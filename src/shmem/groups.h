@@ -92,6 +92,7 @@ extern void ces_group_status_init(void);
 extern Size ces_group_status_size(void);
 extern void ces_group_status_attach(void);
 extern void ces_group_status_note_start(XLogRecPtr flushed_lsn);
+extern XLogRecPtr ces_group_status_start_lsn(void);
 
 extern CesGroupStatus *ces_group_status_find(const pg_uuid_t *group_id);
 extern CesGroupStatus *ces_group_status_obtain(const pg_uuid_t *group_id);

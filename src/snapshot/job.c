@@ -257,6 +257,16 @@ ces_job_advance(CesSnapshotJob *job, const CesCursor *cursor, CesSpan span)
 	MemoryContextSwitchTo(previous);
 }
 
+/* The destination turns out to have the rows up to the cursor, and no others. */
+void
+ces_job_resume(CesSnapshotJob *job, const CesCursor *cursor)
+{
+	start_over(job);
+	set_cursor(&job->read, cursor);
+	set_cursor(&job->acknowledged, cursor);
+	job->has_news = true;
+}
+
 /* Goes back to what has been acknowledged. */
 void
 ces_job_fail(CesSnapshotJob *job)

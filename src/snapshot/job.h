@@ -38,7 +38,7 @@ typedef struct CesSnapshotJob
 	bool is_leaving; /* it has given the halt up, and that is yet to be recorded */
 	bool is_awaited; /* neither a row nor a change of the table has ever been sent */
 
-	/* Private to job.c. */
+	/* Only job.c writes these. */
 	List *chunks; /* on their way, oldest first */
 	int failures;
 } CesSnapshotJob;
@@ -48,6 +48,7 @@ extern List *ces_jobs_reload(List *jobs, CesDelivery *delivery);
 extern void ces_job_join_halt(CesSnapshotJob *job, CesHalt *halt, const List *files);
 extern void ces_job_leave_halt(CesSnapshotJob *job);
 extern void ces_job_advance(CesSnapshotJob *job, const CesCursor *cursor, CesSpan span);
+extern void ces_job_resume(CesSnapshotJob *job, const CesCursor *cursor);
 extern void ces_job_fail(CesSnapshotJob *job);
 extern bool ces_job_settle(CesSnapshotJob *job);
 extern bool ces_jobs_lock_records(void);

@@ -18,6 +18,7 @@
 #include "delivery/health.h"
 #include "delivery/obstacle.h"
 #include "snapshot/basis.h"
+#include "snapshot/bookmark.h"
 #include "snapshot/moment.h"
 #include "snapshot/scheduler.h"
 #include "snapshot/sender.h"
@@ -86,12 +87,12 @@ is_ready(const CesSnapshotScheduler *scheduler, const CesSnapshotJob *job, Times
 	const CesGroup *group = job->group;
 
 	if (job->read.is_done || job->is_leaving || now < job->retry_at ||
-		now < ces_obstacle_snapshot_retry_time(group, job->relid))
+		now < ces_obstacle_snapshot_retry_time(group, job->relid) || !ces_bookmark_is_known(job))
 		return false;
 	if (job->is_exact && job->halt == NULL)
 		return ces_group_is_flowing(group) && ces_halt_of(group) == NULL;
 
-	if (ces_group_memory(group) > MAX_QUEUED_TO_START ||
+	if (!ces_bookmark_has_room(job) || ces_group_memory(group) > MAX_QUEUED_TO_START ||
 		(job->read.leaf == CES_ALL_LEAVES_READ && job->acknowledged.leaf != CES_ALL_LEAVES_READ))
 		return false;
 	if (job->halt != NULL)
@@ -105,6 +106,7 @@ static bool
 must_leave_halt(const CesSnapshotJob *job)
 {
 	return job->halt != NULL && !job->is_leaving && !job->acknowledged.is_done &&
+		   (job->halt->stage != CES_HALT_RECORDED || ces_bookmark_is_known(job)) &&
 		   (ces_halt_has_failed(job->halt) ||
 			GetCurrentTimestamp() < ces_obstacle_snapshot_retry_time(job->group, job->relid));
 }
@@ -115,6 +117,7 @@ ces_snapshots_settle(CesSnapshotScheduler *scheduler)
 {
 	ListCell *cell;
 
+	ces_bookmarks_settle(scheduler->delivery, scheduler->jobs);
 	if (scheduler->jobs == NIL)
 		return;
 
@@ -368,11 +371,13 @@ ces_snapshots_has_news(const CesSnapshotScheduler *scheduler)
 	return false;
 }
 
-/* Whether a halted group waits for a record, or someone may be waiting for the last job's. */
+/* Whether a halted group or a job waits for a record, or someone may be waiting for the last job's.
+ */
 bool
 ces_snapshots_must_record(const CesSnapshotScheduler *scheduler)
 {
 	bool are_all_done = scheduler->jobs != NIL;
+	bool has_news = false;
 	ListCell *cell;
 
 	if (scheduler->jobs == NIL || GetCurrentTimestamp() < scheduler->next_record)
@@ -384,6 +389,9 @@ ces_snapshots_must_record(const CesSnapshotScheduler *scheduler)
 		if (job->halt != NULL && (job->is_leaving || ces_halt_is_drained(job->halt) ||
 								  (job->acknowledged.is_done && job->halt->job_count == 1)))
 			return true;
+		if (!ces_bookmark_has_room(job) && has_news)
+			return true;
+		has_news |= job->has_news && job->acknowledged.is_done;
 		are_all_done &= job->acknowledged.is_done;
 	}
 	return are_all_done;

@@ -20,6 +20,7 @@
 #include "delivery/budget.h"
 #include "delivery/outlet.h"
 #include "event/encoder.h"
+#include "snapshot/bookmark.h"
 #include "snapshot/moment.h"
 #include "snapshot/sender.h"
 
@@ -219,6 +220,7 @@ end_chunk(CesChunkSender *sender, const CesCursor *cursor)
 		ces_job_fail(sender->job);
 	else
 		ces_job_advance(sender->job, cursor, sender->span);
+	ces_bookmark_chunk(sender->delivery, sender->job, !sender->was_refused);
 }
 
 /* A marker goes the way of a DDL event, and so to every partition. */

@@ -104,7 +104,7 @@ CREATE FUNCTION ces_internal.new_group(
     max_column_size_kb integer DEFAULT NULL, first_segment_index integer DEFAULT 1,
     ddl_events ces.flag DEFAULT 0, client_options text DEFAULT NULL, include_schemas ces.flag DEFAULT NULL,
     schema_registry text DEFAULT NULL, schema_registry_credential text DEFAULT NULL,
-    format_options text DEFAULT NULL, topic_options text DEFAULT NULL)
+    format_options text DEFAULT NULL, topic_options text DEFAULT NULL, delivery text DEFAULT 'at_least_once')
 RETURNS ces.group_config LANGUAGE plpgsql AS $$
 DECLARE
     g ces.group_config;
@@ -126,6 +126,7 @@ BEGIN
     g := ces_internal.with_message_size(g, max_message_size_kb);
     g := ces_internal.with_schema_registry(g, schema_registry, schema_registry_credential);
     g := ces_internal.with_topic_options(g, topic_options);
+    g := ces_internal.with_delivery(g, delivery);
     PERFORM ces_internal.check_webhook_group(g);
     RETURN g;
 END $$;
@@ -138,7 +139,7 @@ CREATE FUNCTION ces_internal.sp_create_event_stream_group(
     max_column_size_kb integer DEFAULT NULL, first_segment_index integer DEFAULT 1,
     ddl_events ces.flag DEFAULT 0, client_options text DEFAULT NULL, include_schemas ces.flag DEFAULT NULL,
     if_not_exists ces.flag DEFAULT 0, schema_registry text DEFAULT NULL, schema_registry_credential text DEFAULT NULL,
-    format_options text DEFAULT NULL, topic_options text DEFAULT NULL)
+    format_options text DEFAULT NULL, topic_options text DEFAULT NULL, delivery text DEFAULT 'at_least_once')
 RETURNS integer LANGUAGE plpgsql AS $$
 DECLARE
     g ces.group_config := ces_internal.find_group(stream_group_name, missing_ok => true);
@@ -157,7 +158,7 @@ BEGIN
     g := ces_internal.new_group(stream_group_name, destination_type, destination_location, destination_credential,
                                 max_message_size_kb, partition_key_scheme, partition_key_column_name, encoding,
                                 max_column_size_kb, first_segment_index, ddl_events, client_options, include_schemas,
-                                schema_registry, schema_registry_credential, format_options, topic_options);
+                                schema_registry, schema_registry_credential, format_options, topic_options, delivery);
     INSERT INTO ces.group_config SELECT g.*;
     PERFORM ces_internal.record_chooser(g, true);
     PERFORM ces_internal.groups_changed();
@@ -184,6 +185,7 @@ BEGIN
     g := ces_internal.with_message_size(g, max_message_size_kb);
     g := ces_internal.with_schema_registry(g, schema_registry, schema_registry_credential);
     g := ces_internal.with_topic_options(g, topic_options);
+    g := ces_internal.with_delivery(g, NULL);
     PERFORM ces_internal.check_webhook_group(g);
 
     UPDATE ces.group_config AS c

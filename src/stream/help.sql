@@ -9,7 +9,8 @@ SELECT g.name AS stream_group_name, g.group_id AS stream_group_id, g.destination
        (SELECT count(*) FROM ces.group_member AS m WHERE m.group_id = g.group_id) AS table_count,
        g.schema_registry, g.schema_registry_credential,
        ces_internal.format_options_text(g.format_options) AS format_options,
-       ces_internal.topic_options_text(g.topic_options) AS topic_options
+       ces_internal.topic_options_text(g.topic_options) AS topic_options,
+       ces_internal.delivery_of(g) AS delivery
 FROM ces.group_config AS g;
 COMMENT ON VIEW ces.stream_groups IS 'each stream group and its settings';
 

@@ -41,6 +41,7 @@ CREATE FUNCTION ces_internal.with_event_settings(g ces.group_config, m ces.group
 RETURNS ces.group_member LANGUAGE plpgsql STABLE AS $$
 BEGIN
     m.replica_identity := ces_internal.chosen_identity(s.replica_identity);
+    PERFORM ces_internal.check_identity_suits_delivery(g, m.replica_identity);
     m.include_all_columns := s.include_all_columns::boolean IS NOT FALSE;
     m.include_old_values := coalesce(s.include_old_values::boolean, m.replica_identity = 'full');
     m.include_old_lob_values := coalesce(s.include_old_lob_values::boolean, m.include_old_values);

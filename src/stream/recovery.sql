@@ -27,10 +27,12 @@ DECLARE
     f ces_internal.feature_state := (SELECT s FROM ces_internal.feature_state AS s WHERE s.name = 'stream');
     named ces.group_config;
     g ces.group_config;
+    has_lost_claim boolean := false;
 BEGIN
     PERFORM ces_internal.require_streaming();
     IF stream_group_name IS NOT NULL OR destination_location IS NOT NULL THEN
         named := ces_internal.find_group(stream_group_name);
+        has_lost_claim := destination_location IS NOT NULL AND ces_internal.has_lost_claim(named);
     END IF;
 
     IF destination_location IS NULL AND EXISTS (
@@ -40,7 +42,7 @@ BEGIN
         PERFORM ces_internal.fail('object_not_in_prerequisite_state', NULL,
                                   'this database may be a copy, so each stream group must be given its destination again',
                                   'Call ces.restart_stream(stream_group_name, destination_location) for each group. Two databases that feed one topic would corrupt its consumers.');
-    ELSIF f.problem IS NULL AND named.suspended IS NOT TRUE THEN
+    ELSIF f.problem IS NULL AND named.suspended IS NOT TRUE AND NOT has_lost_claim THEN
         PERFORM ces_internal.fail('object_not_in_prerequisite_state', NULL, 'there is nothing to restart',
                                   'This is for a lost slot or a copied database; ces.status says what a group needs.');
     END IF;
@@ -50,6 +52,7 @@ BEGIN
     END IF;
     IF destination_location IS NOT NULL THEN
         PERFORM ces_internal.alter_stream_group(stream_group_name, destination_location => destination_location);
+        PERFORM ces_internal.renew_claim(named, has_lost_claim) WHERE has_lost_claim OR named.suspended OR f.may_be_copy;
         UPDATE ces.group_config SET suspended = false WHERE group_id = named.group_id;
         UPDATE ces.gap SET to_lsn = ces_internal.full_lsn('stream', ces_internal.wal_end())
         WHERE feature = 'stream' AND name = named.name AND to_lsn IS NULL;

@@ -14,6 +14,7 @@
 #include "common/thread.h"
 #include "decode/slot.h"
 #include "delivery/aside.h"
+#include "delivery/once.h"
 #include "delivery/outlet.h"
 #include "delivery/pool.h"
 #include "delivery/replay.h"
@@ -115,6 +116,13 @@ take_turn(CesWorker *worker, CesDelivery *delivery, bool should_read)
 		ces_aside_acknowledge();
 	}
 
+	if (ces_once_has_new_claims())
+	{
+		ces_worker_begin_transaction();
+		ces_once_record_claims(delivery);
+		ces_worker_commit_transaction();
+	}
+
 	/* A group that the log has just named must count before any position moves on. */
 	reload_if_outdated(delivery);
 	if (delivery->reader)
@@ -133,8 +141,10 @@ take_turn(CesWorker *worker, CesDelivery *delivery, bool should_read)
 static void
 rest(CesWorker *worker, CesDelivery *delivery, bool wants_commits)
 {
-	long timeout_ms = ces_pool_prepare_to_wait(CES_NO_MORE_TO_COME, sleep_limit_ms(delivery));
+	long timeout_ms;
 
+	ces_once_commit_all(delivery);
+	timeout_ms = ces_pool_prepare_to_wait(CES_NO_MORE_TO_COME, sleep_limit_ms(delivery));
 	if (timeout_ms > 0 &&
 		ces_worker_sleep(worker, wants_commits ? delivery->reader : NULL, timeout_ms))
 		ces_wakeup_clear();

@@ -28,7 +28,8 @@ CREATE TABLE ces.group_config (
     chosen_by oid,
     schema_registry text,
     schema_registry_credential text,
-    registry_by_superuser boolean
+    registry_by_superuser boolean,
+    transactional_id text
 ) WITH (user_catalog_table = true, toast_tuple_target = 8160);
 ALTER TABLE ces.group_config REPLICA IDENTITY FULL;
 CREATE INDEX group_config_folded_name ON ces.group_config (lower(name));
@@ -161,3 +162,18 @@ ALTER TABLE ces.set_aside_record ALTER key SET STATISTICS 0, ALTER value SET STA
 SELECT pg_extension_config_dump('ces.set_aside_request', '');
 SELECT pg_extension_config_dump('ces.set_aside_record', '');
 GRANT SELECT ON ces.set_aside_request, ces.set_aside_record TO pg_database_owner;
+
+-- Only the workers write these two, and only for exactly-once delivery.  They are not dumped.
+CREATE TABLE ces.server_start (
+    token bigint PRIMARY KEY,
+    number bigint NOT NULL,
+    start_lsn pg_lsn NOT NULL
+);
+COMMENT ON TABLE ces.server_start IS 'each start of this server and of those it descends from, and where the WAL then ended';
+
+CREATE TABLE ces.destination_claim (
+    group_id uuid PRIMARY KEY,
+    transactional_id text NOT NULL,
+    brokers text NOT NULL
+);
+COMMENT ON TABLE ces.destination_claim IS 'where each exactly-once stream group has stored its position';

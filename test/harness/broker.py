@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 TIMEOUT = 30
 
@@ -87,19 +87,31 @@ class Broker(ABC):
             while ends:
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"could not read {topic} up to offsets {ends}")
-                for record in map(_record, consumer.consume(10_000, 0.005)):
-                    if record.partition in ends:
+                for message in consumer.consume(10_000, 0.005):
+                    # A transaction's marker takes an offset, and is no record.
+                    if (error := message.error()) and error.code() == KafkaError._PARTITION_EOF:
+                        if (message.offset() or 0) >= ends.get(message.partition() or 0, 0):
+                            ends.pop(message.partition() or 0, None)
+                    elif (record := _record(message)).partition in ends:
                         if record.offset + 1 >= ends[record.partition]:
                             del ends[record.partition]
                         yield record
                         deadline = time.monotonic() + TIMEOUT
 
-    def _consumer(self) -> Consumer:
+    def has_open_transaction(self, topic: str) -> bool:
+        """While it has, records() ends before that transaction's first record."""
+        with closing(self._consumer("read_uncommitted")) as consumer:
+            ends = [end for _, end in self._watermarks(consumer, topic)]
+        return any(stable < end for stable, end in zip(self.end_offsets(topic), ends, strict=True))
+
+    def _consumer(self, isolation: str = "read_committed") -> Consumer:
         return Consumer(
             self.client_config()
             | {
                 "group.id": "harness",
                 "enable.auto.commit": False,
+                "enable.partition.eof": True,
+                "isolation.level": isolation,
                 "fetch.wait.max.ms": 10,
                 "fetch.queue.backoff.ms": 10,
                 "fetch.error.backoff.ms": 20,

@@ -5,6 +5,7 @@ import signal
 import struct
 import uuid
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaException
@@ -15,6 +16,7 @@ from . import programs
 from .broker import TIMEOUT, Broker
 from .paths import classpath
 from .ports import HOST, free_port
+from .relay import Relay
 from .server import Server
 from .waiting import wait_until
 
@@ -30,6 +32,7 @@ _PROPERTIES: Mapping[str, str | int] = {
     "offsets.topic.num.partitions": 1,
     "offsets.topic.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 1,
     "transaction.state.log.replication.factor": 1,
     "group.initial.rebalance.delay.ms": 0,
     "log.cleaner.dedupe.buffer.size": 4 << 20,
@@ -50,14 +53,17 @@ _CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 class Batch:
     codec: str
     records: int
+    is_marker: bool = False  # of the end of a transaction
 
 
 class Kafka(Server, Broker):
     """Always has a plain-text listener, at self.address.
 
     listeners adds more, each a name and its security protocol, such as {"TLS": "SSL"}; their
-    addresses are in self.addresses.
+    addresses are in self.addresses. Another, at self.relay.address, is behind a Relay.
     """
+
+    replicas = 1
 
     def __init__(
         self,
@@ -69,8 +75,11 @@ class Kafka(Server, Broker):
     ) -> None:
         super().__init__("kafka")
         self._protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
+        self._protocols["RELAYED"] = "PLAINTEXT"
         self.addresses = {name: f"{HOST}:{free_port()}" for name in self._protocols}
         self.address = self.addresses["PLAINTEXT"]
+        self.relay = Relay(self.addresses["RELAYED"])
+        self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         self.properties = {**_PROPERTIES, **self._own_properties(), **(properties or {})}
         self._java = ["java", *java_options, "-XX:-UsePerfData", "-cp", classpath("kafka")]
         self._format_options = format_options
@@ -82,8 +91,8 @@ class Kafka(Server, Broker):
         config = self.directory / "server.properties"
         config.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
         if not (self.directory / "data").exists():
-            cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-            options = [f"--cluster-id={cluster_id}", f"--config={config}", *self._format_options]
+            options = [f"--cluster-id={self.cluster_id}", f"--config={config}"]
+            options += self._format_options
             programs.run([*self._java, "kafka.tools.StorageTool", "format", *options])
         position = self.log_position()
         self._launch(
@@ -118,7 +127,12 @@ class Kafka(Server, Broker):
 
     def close(self) -> None:
         self.kill()
+        self.relay.close()
         super().close()
+
+    @property
+    def nodes(self) -> list["Kafka"]:
+        return [self]
 
     @property
     def admin(self) -> AdminClient:
@@ -133,7 +147,7 @@ class Kafka(Server, Broker):
     def create_topic(
         self, topic: str, partitions: int = 1, config: Mapping[str, str] | None = None
     ) -> None:
-        request = NewTopic(topic, partitions, 1, config=dict(config or {}))
+        request = NewTopic(topic, partitions, self.replicas, config=dict(config or {}))
         self.admin.create_topics([request])[topic].result(TIMEOUT)
         self._wait_for_leaders(topic)
 
@@ -152,9 +166,15 @@ class Kafka(Server, Broker):
         batches, position = [], 0
         while position < len(log):
             length, attributes, last_index = _BATCH_HEADER.unpack_from(log, position)
-            batches.append(Batch(_CODECS[attributes & 7], last_index + 1))
+            batches.append(Batch(_CODECS[attributes & 7], last_index + 1, bool(attributes & 32)))
             position += 12 + length
         return batches
+
+    def stored_records(self, topic: str) -> int:
+        """Like count(), without the markers of transactions."""
+        partitions = range(len(self.end_offsets(topic)))
+        batches = (batch for number in partitions for batch in self.batches(topic, number))
+        return sum(batch.records for batch in batches if not batch.is_marker)
 
     def set_quota(self, client_id: str, bytes_per_second: int) -> None:
         """Throttles the producers that have this client.id."""
@@ -165,7 +185,7 @@ class Kafka(Server, Broker):
     def _could_create_topic(self) -> bool:
         # A client that asked while the broker was fenced may have forgotten it for good.
         self._admin = None
-        request = NewTopic(self.unused_topic_name(), 1, 1)
+        request = NewTopic(self.unused_topic_name(), 1, self.replicas)
         answers = self.admin.create_topics([request], validate_only=True, request_timeout=2)
         return answers[request.topic].exception(TIMEOUT) is None
 
@@ -184,6 +204,63 @@ class Kafka(Server, Broker):
             "log.dirs": str(self.directory / "data"),
             "controller.quorum.voters": f"1@{self.addresses['CONTROLLER']}",
             "listeners": ",".join(urls.values()),
-            "advertised.listeners": ",".join(urls.values()),
+            "advertised.listeners": ",".join(
+                (urls | {"RELAYED": f"RELAYED://{self.relay.address}"}).values()
+            ),
             "listener.security.protocol.map": ",".join(map(":".join, self._protocols.items())),
         }
+
+
+class KafkaTrio(Kafka):
+    """Three brokers that all have every partition. This one is also the only controller.
+
+    Stopping, killing or freezing it affects no other of self.nodes.
+    """
+
+    replicas = 3
+
+    def __init__(self) -> None:
+        shared: dict[str, str | int] = {
+            "default.replication.factor": 3,
+            "offsets.topic.num.partitions": 3,
+            "offsets.topic.replication.factor": 3,
+            "transaction.state.log.num.partitions": 3,
+            "transaction.state.log.replication.factor": 3,
+            "transaction.state.log.min.isr": 2,
+            "min.insync.replicas": 2,
+            "replica.fetch.backoff.ms": 100,
+            "broker.heartbeat.interval.ms": 500,
+            "broker.session.timeout.ms": 3000,
+            "num.network.threads": 1,
+            "num.io.threads": 2,
+            "log.cleaner.enable": "false",
+        }
+        super().__init__(shared)
+        self._others = [Kafka(shared) for _ in range(2)]
+        for number, other in enumerate(self._others, 2):
+            other.cluster_id, other.replicas = self.cluster_id, self.replicas
+            other.properties |= {
+                "process.roles": "broker",
+                "node.id": number,
+                "controller.quorum.voters": self.properties["controller.quorum.voters"],
+            }
+            for name in "listeners", "advertised.listeners":
+                urls = str(other.properties[name]).split(",")
+                other.properties[name] = ",".join(u for u in urls if "CONTROLLER" not in u)
+
+    @property
+    def nodes(self) -> list[Kafka]:
+        return [self, *self._others]
+
+    def start(self) -> None:
+        """Also starts the others, if they are not running."""
+        with ThreadPoolExecutor() as pool:
+            starts = [pool.submit(other.start) for other in self._others if not other.running]
+            super().start()
+            for start in starts:
+                start.result()
+
+    def close(self) -> None:
+        for other in self._others:
+            other.close()
+        super().close()

@@ -52,6 +52,7 @@ GIVEN = {
     "from-debezium.md": ORDERS
     + """SELECT pg_create_logical_replication_slot('debezium', 'pgoutput');
          CREATE PUBLICATION dbz_publication FOR TABLE orders;""",
+    "exactly-once.md": ORDERS + STREAMING,
     "large-values.md": groups("orders"),
     "formats.md": groups("orders"),
     "security.md": "CREATE ROLE shop_owner;",

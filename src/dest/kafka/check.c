@@ -16,7 +16,7 @@
 #include "common/error_numbers.h"
 #include "dest/kafka/check.h"
 #include "dest/kafka/diagnosis.h"
-#include "dest/kafka/probe.h"
+#include "dest/kafka/transaction_call.h"
 
 #define BROKERS_SIZE 2048
 
@@ -50,6 +50,8 @@ typedef struct Check
 	CesClient client;
 	Lookup *lookup;
 	CesProbe *probe;
+	CesProbe *positions_probe; /* these two are for exactly-once delivery */
+	CesCall *rehearsal;
 
 	const char *details[STAGE_COUNT]; /* NULL for a stage that does not apply */
 	Stage failed_stage;				  /* STAGE_COUNT if none */
@@ -275,12 +277,72 @@ report_compaction(List *steps, const Check *check)
 	return steps;
 }
 
+/* Returns false if the time is up first. */
+static bool
+await_thread(Check *check, CesThread *thread)
+{
+	while (!ces_thread_is_done(thread))
+		if (!wait_for_news(check))
+			return false;
+	return true;
+}
+
+/* Returns false, with the reason, if the group could not commit a transaction. */
+static bool
+rehearse_transaction(Check *check, CesFault *fault)
+{
+	*fault = (CesFault){CES_FAULT_UNREACHABLE, CES_ERROR_TIMED_OUT,
+						"no coordinator of transactions has answered", CES_NO_COORDINATOR_ADVICE,
+						.text = "the time is up"};
+
+	check->positions_probe = ces_positions_probe_start(&check->client, CES_PROBE_TO_CHECK);
+	if (!await_thread(check, &check->positions_probe->thread) ||
+		!ces_positions_probe_read(check->positions_probe, fault))
+		return false;
+
+	check->rehearsal =
+		ces_call_start(&check->client, CES_CALL_REHEARSE,
+					   check->positions_probe->topics[0].can_be_created ? "" : "check");
+	if (!await_thread(check, &check->rehearsal->thread))
+		return false;
+	if (check->rehearsal->result != RD_KAFKA_RESP_ERR_NO_ERROR)
+		ces_call_fault(check->rehearsal, fault);
+	return check->rehearsal->result == RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+static List *
+report_transactions(List *steps, Check *check, const char *id)
+{
+	CesFault fault;
+
+	if (check->failed_stage != STAGE_COUNT)
+		return ces_check_add_step(steps, "transactions", "skipped", NULL);
+	if (!rehearse_transaction(check, &fault))
+		return ces_check_add_failure(steps, "transactions", "", &fault);
+	return ces_check_add_step(steps, "transactions", "ok",
+							  psprintf("the group's id is \"%s\"", id));
+}
+
+/* Under the group's own id, a check would fence the worker. */
+static const CesKafkaConnection *
+with_id_for_check(const CesKafkaConnection *original, const char *id)
+{
+	CesKafkaConnection *connection = ces_kafka_copy(original);
+
+	connection->counts_closed_sockets = false;
+	connection->properties = lappend(connection->properties, "transactional.id");
+	connection->properties = lappend(connection->properties, psprintf("%s-check", id));
+	return connection;
+}
+
 static Check *
 plan_check(const CesGroupConfig *group, const CesKafkaConnection *connection, TimestampTz deadline)
 {
 	Check *check = palloc0(sizeof(Check));
 
-	check->connection = connection;
+	check->connection = group->transactional_id
+							? with_id_for_check(connection, group->transactional_id)
+							: connection;
 	check->deadline = deadline;
 	check->failed_stage = STAGE_COUNT;
 	check->details[STAGE_CREDENTIAL] = group->credential;
@@ -309,6 +371,8 @@ ces_kafka_check(const CesGroupConfig *group, const CesConnection *connection, co
 		steps = ces_check_stages(stage_names, check->details, STAGE_COUNT, check->failed_stage,
 								 &check->fault);
 		steps = report_compaction(report_topics(steps, check), check);
+		if (group->transactional_id != NULL)
+			steps = report_transactions(steps, check, group->transactional_id);
 	}
 	PG_FINALLY();
 	{
@@ -316,6 +380,10 @@ ces_kafka_check(const CesGroupConfig *group, const CesConnection *connection, co
 			ces_thread_release(&check->lookup->thread);
 		if (check->probe)
 			ces_thread_release(&check->probe->thread);
+		if (check->positions_probe)
+			ces_thread_release(&check->positions_probe->thread);
+		if (check->rehearsal)
+			ces_thread_release(&check->rehearsal->thread);
 		ces_client_close(&check->client, NULL);
 	}
 	PG_END_TRY();

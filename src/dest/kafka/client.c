@@ -2,12 +2,13 @@
  * client.c
  *		One librdkafka handle, from its creation to its end.
  *
- * We take everything from the handle's event queue, so of our code only open_socket() and
- * connect_if_allowed() run on librdkafka's threads.
+ * We take everything from the handle's event queue, so of our code only open_socket(),
+ * close_socket() and connect_if_allowed() run on librdkafka's threads.
  */
 #include "postgres.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "lib/ilist.h"
 #include "utils/memutils.h"
@@ -65,6 +66,13 @@ open_socket(int domain, int type, int protocol, void *opaque)
 	if (descriptor >= 0)
 		setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &drop_on_close, sizeof(drop_on_close));
 	return descriptor;
+}
+
+static int
+close_socket(int descriptor, void *opaque)
+{
+	pg_atomic_fetch_add_u32(&((CesClient *) opaque)->sockets_closed, 1);
+	return close(descriptor);
 }
 
 /*
@@ -165,6 +173,9 @@ ces_client_open(CesClient *client, const CesKafkaConnection *connection, CesTuni
 	rd_kafka_conf_set_socket_cb(conf, open_socket);
 	if (connection->is_restricted)
 		rd_kafka_conf_set_connect_cb(conf, connect_if_allowed);
+	pg_atomic_init_u32(&client->sockets_closed, 0);
+	if (connection->counts_closed_sockets)
+		rd_kafka_conf_set_closesocket_cb(conf, close_socket);
 	if (configure(conf, connection, tuning, reason))
 		client->handle = rd_kafka_new(RD_KAFKA_PRODUCER, conf, reason, sizeof(reason));
 	if (client->handle == NULL)

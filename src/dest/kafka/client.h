@@ -7,6 +7,8 @@
 
 #include <librdkafka/rdkafka.h>
 
+#include "port/atomics.h"
+
 #include "dest/kafka/connection.h"
 #include "dest/kafka/diagnosis.h"
 #include "dest/kafka/renewal.h"
@@ -26,6 +28,9 @@ typedef struct CesClient
 	CesFault fatal_fault;
 
 	CesRenewal renewal;
+
+	/* Counted only if the connection says so, by librdkafka's threads. */
+	pg_atomic_uint32 sockets_closed;
 
 	/* Private to client.c. */
 	uint32 allowed_generation; /* of the list that we last checked the brokers against */

@@ -16,6 +16,8 @@
 /* Past 1,046,528 bytes Event Hubs drops the connection with no error, however often we try. */
 #define EVENT_HUBS_MAX_MESSAGE_BYTES 1000000
 
+#define TRANSACTIONAL_SOCKET_TIMEOUT_MS 20000
+
 typedef struct Property
 {
 	const char *name;
@@ -69,6 +71,17 @@ static const Property event_hubs_properties[] = {
 
 	/* A typing mistake would create a hub with one partition, for good. */
 	{"allow.auto.create.topics", "false"},
+	{NULL},
+};
+
+static const Property transactional_properties[] = {
+	{"transaction.timeout.ms", "300000"},
+
+	/* A broker refuses a transaction until it has finished the last, which takes a moment. */
+	{"retry.backoff.ms", "2"},
+
+	/* A gap is never committed, and this would keep us from aborting it. */
+	{"enable.gapless.guarantee", "false"},
 	{NULL},
 };
 
@@ -231,6 +244,29 @@ set_credential(CesKafkaConnection *connection, const CesGroupConfig *group, bool
 	}
 }
 
+/* Call this once the group's own options are set. */
+static void
+use_transactions(CesKafkaConnection *connection, const char *id)
+{
+	set_property(connection, "transactional.id", id);
+	connection->counts_closed_sockets = true;
+
+	/* That would take another sender, perhaps in the middle of a transaction. */
+	connection->base.may_skip_compression = false;
+
+	/* librdkafka would wait for an answer as long as the whole transaction may take. */
+	if (ces_kafka_property(connection, "socket.timeout.ms") == NULL)
+		set_property(connection, "socket.timeout.ms",
+					 psprintf("%d", Min(ces_kafka_transaction_timeout(connection),
+										TRANSACTIONAL_SOCKET_TIMEOUT_MS)));
+}
+
+int
+ces_kafka_transaction_timeout(const CesKafkaConnection *connection)
+{
+	return (int) strtol(ces_kafka_property(connection, "transaction.timeout.ms"), NULL, 10);
+}
+
 /* Settings that cannot work are returned as the connection's problem. */
 CesConnection *
 ces_kafka_resolve(const CesGroupConfig *group, CesService service)
@@ -256,7 +292,11 @@ ces_kafka_resolve(const CesGroupConfig *group, CesService service)
 	if (group->topic_options != NIL)
 		set_property(connection, "allow.auto.create.topics", "false");
 	suit_library(connection);
+	if (group->transactional_id != NULL)
+		set_properties(connection, transactional_properties);
 	set_client_options(connection, group->client_options);
+	if (group->transactional_id != NULL)
+		use_transactions(connection, group->transactional_id);
 	if (group->credential != NULL)
 		set_credential(connection, group, is_event_hubs);
 	return &connection->base;

@@ -17,6 +17,7 @@ typedef struct CesKafkaConnection
 	const char *second_password; /* to try if the first is refused; or NULL */
 	List *topic_options; /* C strings, like the properties; NIL unless we create missing topics */
 	bool reads_settings; /* every probe asks for its topics' settings */
+	bool counts_closed_sockets; /* its client must then last as long as the handle */
 
 	/* Unless this is NULL, it says why the group's settings cannot be used. */
 	const char *problem;
@@ -26,5 +27,6 @@ extern CesConnection *ces_kafka_resolve(const CesGroupConfig *group, CesService 
 extern bool ces_kafka_is_same(const CesConnection *one, const CesConnection *other);
 extern CesKafkaConnection *ces_kafka_copy(const CesKafkaConnection *connection);
 extern const char *ces_kafka_property(const CesKafkaConnection *connection, const char *name);
+extern int ces_kafka_transaction_timeout(const CesKafkaConnection *connection);
 
 #endif

@@ -103,6 +103,13 @@ diagnose(const CesFault *fault)
 			return (Diagnosis){
 				CES_ERROR_NOT_AUTHORIZED, "the login may not send to the topic",
 				"Grant it Write on Kafka; on Event Hubs, the Send claim or the role Azure Event Hubs Data Sender. The Basic tier has no Kafka endpoint and answers the same."};
+		case RD_KAFKA_RESP_ERR_TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
+			return (Diagnosis){CES_ERROR_NOT_AUTHORIZED, "the login may not use transactions",
+							   "Grant it Write on the transactional ids that begin with \"ces-\"."};
+		case RD_KAFKA_RESP_ERR_INVALID_TRANSACTION_TIMEOUT:
+			return (Diagnosis){
+				CES_ERROR_CLIENT, "the destination allows no transaction so long",
+				"Set transaction.timeout.ms in client_options to at most the broker's transaction.max.timeout.ms."};
 		case RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART:
 		case RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC:
 			return (Diagnosis){CES_ERROR_NO_TOPIC, "the topic does not exist",

@@ -10,22 +10,9 @@
 #include "dest/kafka/check.h"
 #include "dest/kafka/driver.h"
 #include "dest/kafka/options.h"
-#include "dest/kafka/probe.h"
-#include "dest/kafka/topic_writer.h"
+#include "dest/kafka/producer.h"
 
 #define EXPLANATION_TIMEOUT_MS 1000
-
-typedef struct Producer
-{
-	CesClient client; /* begins with the CesSender */
-	MemoryContext memory;
-	CesTopicWriters writers;
-	CesProbe *probe;
-
-	rd_kafka_event_t *report; /* the batch of delivery reports that is being read */
-	CesFault refusal;
-	TimestampTz stop_time; /* when we learned that a failed record had stopped the handle */
-} Producer;
 
 static double
 number_property(const CesKafkaConnection *connection, const char *name)

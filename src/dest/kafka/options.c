@@ -28,6 +28,7 @@ static const CesClientOption options[] = {
 	{"socket.send.buffer.bytes", CES_CLIENT_NUMBER, .lowest = 0, .highest = 100000000},
 	{"socket.timeout.ms", CES_CLIENT_NUMBER, .lowest = 1000, .highest = 300000},
 	{"topic.metadata.refresh.interval.ms", CES_CLIENT_NUMBER, .lowest = 1000, .highest = 3600000},
+	{"transaction.timeout.ms", CES_CLIENT_NUMBER, .lowest = 1000, .highest = 86400000},
 	{NULL},
 };
 

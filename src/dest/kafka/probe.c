@@ -191,14 +191,15 @@ pack(char *space, const List *texts)
 	return space;
 }
 
-/* "requests" is a list of CesTopicRequest. */
+/* Like ces_probe_start(), but creates missing topics with other options than the group's. */
 CesProbe *
-ces_probe_start(CesClient *client, const List *requests, CesProbePurpose purpose)
+ces_probe_start_with(CesClient *client, const List *requests, CesProbePurpose purpose,
+					 const List *topic_options)
 {
 	const CesKafkaConnection *connection = (const CesKafkaConnection *) client->sender.connection;
 	int count = list_length(requests);
 	CesProbe *probe = ces_thread_alloc(offsetof(CesProbe, topics) + count * sizeof(CesProbedTopic) +
-									   packed_size(connection->topic_options));
+									   packed_size(topic_options));
 
 	Assert(count > 0);
 	probe->handle = client->handle;
@@ -206,8 +207,8 @@ ces_probe_start(CesClient *client, const List *requests, CesProbePurpose purpose
 	probe->only_validates = purpose == CES_PROBE_TO_CHECK;
 	probe->reads_settings = purpose == CES_PROBE_TO_CHECK || connection->reads_settings;
 	probe->leader = -1;
-	if (connection->topic_options != NIL)
-		probe->topic_options = pack((char *) &probe->topics[count], connection->topic_options);
+	if (topic_options != NIL)
+		probe->topic_options = pack((char *) &probe->topics[count], topic_options);
 
 	for (int i = 0; i < count; i++)
 	{
@@ -224,4 +225,13 @@ ces_probe_start(CesClient *client, const List *requests, CesProbePurpose purpose
 		qunique(probe->topics, count, sizeof(CesProbedTopic), ces_compare_topic_names);
 	ces_thread_start(&probe->thread, run_probe, free_probe);
 	return probe;
+}
+
+/* "requests" is a list of CesTopicRequest. */
+CesProbe *
+ces_probe_start(CesClient *client, const List *requests, CesProbePurpose purpose)
+{
+	const CesKafkaConnection *connection = (const CesKafkaConnection *) client->sender.connection;
+
+	return ces_probe_start_with(client, requests, purpose, connection->topic_options);
 }

@@ -14,5 +14,7 @@ typedef enum CesProbePurpose
 } CesProbePurpose;
 
 extern CesProbe *ces_probe_start(CesClient *client, const List *requests, CesProbePurpose purpose);
+extern CesProbe *ces_probe_start_with(CesClient *client, const List *requests,
+									  CesProbePurpose purpose, const List *topic_options);
 
 #endif

@@ -65,6 +65,12 @@ ces_topic_writer_open(CesTopicWriters *writers, const char *topic)
 	return &writer->base;
 }
 
+CesTopicWriters *
+ces_topic_writer_owner(CesTopicWriter *writer)
+{
+	return ((Writer *) writer)->writers;
+}
+
 /* If the user has records here, the producer must be discarded next. */
 void
 ces_topic_writer_close(CesTopicWriter *base)

@@ -21,6 +21,7 @@ extern void ces_topic_writers_init(CesTopicWriters *writers, rd_kafka_t *handle,
 extern void ces_topic_writers_age(CesTopicWriters *writers);
 
 extern CesTopicWriter *ces_topic_writer_open(CesTopicWriters *writers, const char *topic);
+extern CesTopicWriters *ces_topic_writer_owner(CesTopicWriter *writer);
 extern void ces_topic_writer_close(CesTopicWriter *base);
 extern void ces_topic_writer_set_partition_count(CesTopicWriter *base, int count);
 extern void ces_topic_writer_send(CesReceipt *receipt, const CesRecord *record, int partition);

@@ -5,8 +5,9 @@ from collections import Counter
 
 from harness import read_events
 from harness.replay import replay
+from harness.transactions import read_exactly_once
 
-from .load import COLUMNS, ROLLED_BACK
+from .load import COLUMNS, ROLLED_BACK, STILL_ROWS, STILL_TABLES
 
 
 def _stable(event):
@@ -26,11 +27,33 @@ def _as_counter(rows, table):
 
 
 def check_topic(db, kafka, topic, tables):
+    """Each change must follow from the one before, so one that is lost or misplaced shows."""
     return check_events(db, read_events(kafka.scan(topic)), tables)
 
 
+def check_exactly_once(db, kafka, topic, tables, snapshots):
+    """The same with no repeat and no torn transaction. snapshots counts those of each table."""
+    rows = {table: Counter() for table in STILL_TABLES}
+
+    def changes():
+        for event in read_exactly_once(kafka, topic):
+            if event.table not in STILL_TABLES:
+                yield event
+            else:
+                # An exact snapshot that has lost its moment starts over at another.
+                moment = event.position[0] if event.table == "exact" else None
+                rows[event.table][moment, event.key["id"]] += 1
+
+    count = check_events(db, changes(), tables)
+    ids = range(1, STILL_ROWS + 1)
+    assert rows["converging"] == Counter({(None, str(n)): snapshots["converging"] for n in ids})
+    assert set(rows["exact"].values()) <= {1}
+    sizes = Counter(moment for moment, _ in rows["exact"])
+    assert list(sizes.values()).count(STILL_ROWS) >= snapshots["exact"], sizes
+    return count
+
+
 def check_events(db, arrived, tables):
-    """Each change must follow from the one before, so one that is lost or misplaced shows."""
     count = 0
 
     def events():

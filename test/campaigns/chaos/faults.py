@@ -3,17 +3,32 @@
 import os
 import signal
 import time
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from random import Random
 
 from harness import Database, Kafka, wait_until
 from harness.failover import fail_over
+from harness.mock import Api
 from harness.receiver import Receiver
+from harness.relay import Trap
 
 from . import webhook
-from .load import Load
+from .load import STILL_TABLES, Load
 
 GROUPS = ["first", "second"]
+
+# It delivers exactly once, and reaches the brokers through their relays.
+ONCE = "once"
+
+_TRANSACTION_REQUESTS = [
+    Api.PRODUCE,
+    Api.ADD_PARTITIONS_TO_TXN,
+    Api.ADD_OFFSETS_TO_TXN,
+    Api.TXN_OFFSET_COMMIT,
+    Api.END_TXN,
+    Api.END_TXN,
+]
 
 # 20 MB of events: more than a group may have on its way.
 FLOOD = "INSERT INTO bulk (padding) SELECT repeat('x', 50000) FROM generate_series(1, 400)"
@@ -26,6 +41,8 @@ class System:
     load: Load
     rng: Random
     receiver: Receiver
+    snapshots: Counter[str] = field(default_factory=Counter)
+    requests_caught: int = 0
 
     def close(self):
         self.db.cluster.check_no_crash()
@@ -34,6 +51,15 @@ class System:
 
     def work(self):
         self.load.wait_for_commits(self.rng.randint(1, 30))
+
+    def broker(self):
+        return self.rng.choice(self.kafka.nodes)
+
+    def catch_request(self, **options):
+        """The group may be busy recovering, so this goes on after a while without a catch."""
+        trap = Trap(self.kafka.nodes, self.rng.choice(_TRANSACTION_REQUESTS), **options)
+        self.requests_caught += trap.has_caught(1)
+        return trap
 
     def worker_pid(self):
         query = """SELECT pid FROM pg_stat_activity
@@ -70,14 +96,39 @@ def restart_server(system):
 
 
 def kill_broker(system):
-    system.kafka.kill()
-    system.kafka.start()
+    broker = system.broker()
+    broker.kill()
+    broker.start()
 
 
 def freeze_broker(system):
-    system.kafka.freeze()
+    broker = system.broker()
+    broker.freeze()
     system.work()
-    system.kafka.thaw()
+    broker.thaw()
+
+
+def hold_request(system):
+    """Its sender goes on waiting, or dies and leaves it to arrive among its successor's."""
+    with system.catch_request():
+        system.rng.choice([terminate_worker, terminate_worker, System.work])(system)
+        system.work()
+
+
+def deliver_request_late(system):
+    """Its connection breaks, so it is sent again, and the original arrives after that."""
+    with system.catch_request(breaks_connection=True):
+        system.work()
+
+
+def interrupt_snapshot(system):
+    table = system.rng.choice(STILL_TABLES)
+    unfinished = """SELECT count(*) FROM ces.snapshot_progress
+                    WHERE object_name = %s::regclass AND state IN ('waiting', 'running')"""
+    if system.db.value(unfinished, table) == 0:
+        system.db.call("ces.snapshot", ONCE, table, exact=table == "exact")
+        system.snapshots[table] += 1
+    system.rng.choice([hold_request, terminate_worker, kill_server])(system)
 
 
 def crash_with_events_in_flight(system):
@@ -101,7 +152,7 @@ def fill_queue(system):
 
 
 def pause_group(system):
-    group = system.rng.choice([*GROUPS, webhook.GROUP])
+    group = system.rng.choice([*GROUPS, ONCE, webhook.GROUP])
     system.db.call("ces.pause_stream_group", group)
     system.work()
     system.db.call("ces.resume_stream_group", group)
@@ -119,16 +170,19 @@ def promote_standby(system):
 
 # Faults that restart the broker take seconds each, and so are rarer.
 WEIGHTS = {
-    terminate_worker: 34,
-    freeze_broker: 18,
-    pause_group: 18,
-    kill_worker: 7,
-    kill_server: 7,
-    restart_server: 6,
-    fill_queue: 3,
-    kill_broker: 2,
-    crash_with_events_in_flight: 2,
-    promote_standby: 3,
+    terminate_worker: 24,
+    freeze_broker: 12,
+    pause_group: 16,
+    hold_request: 12,
+    deliver_request_late: 14,
+    interrupt_snapshot: 3,
+    kill_worker: 5,
+    kill_server: 6,
+    restart_server: 4,
+    fill_queue: 1,
+    kill_broker: 1,
+    crash_with_events_in_flight: 0.5,
+    promote_standby: 1.5,
     **webhook.WEIGHTS,
 }
 

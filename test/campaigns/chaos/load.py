@@ -11,13 +11,21 @@ from harness import Database, wait_until
 # The columns that no DDL touches, by table.
 COLUMNS = {"item": ["id", "n", "note"], "part": ["id", "zone", "n"], "journal": ["n", "note"]}
 
-SCHEMA = """
+# These never change, and are only for snapshots of their kind.
+STILL_TABLES = ["converging", "exact"]
+STILL_ROWS = 5000
+
+SCHEMA = f"""
     CREATE TABLE item (id int PRIMARY KEY, n bigint, note text);
     CREATE TABLE part (id int, zone int, n bigint, PRIMARY KEY (id, zone)) PARTITION BY LIST (zone);
     CREATE TABLE part_0 PARTITION OF part FOR VALUES IN (0);
     CREATE TABLE part_rest PARTITION OF part DEFAULT;
     CREATE TABLE journal (n bigint, note text);
     CREATE TABLE bulk (id serial PRIMARY KEY, padding text);
+    CREATE TABLE converging AS SELECT generate_series(1, {STILL_ROWS}) AS id;
+    CREATE TABLE exact AS TABLE converging;
+    ALTER TABLE converging ADD PRIMARY KEY (id);
+    ALTER TABLE exact ADD PRIMARY KEY (id);
     CREATE SEQUENCE version"""
 
 ROLLED_BACK = "rolled back"
