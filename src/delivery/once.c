@@ -26,6 +26,9 @@
 /* A busy group commits this often. */
 #define COMMIT_INTERVAL_MS 100
 
+/* Nothing is sent during a commit.  Events that have waited this long may wait as long again. */
+#define BACKLOG_INTERVAL_MS 1000
+
 /* An idle one commits too, as the destination forgets a checkpoint that is not renewed. */
 #define RENEWAL_INTERVAL_MS 60000
 
@@ -43,6 +46,7 @@ typedef struct Session
 
 	/* Since the last commit was asked for. */
 	TimestampTz begun_at; /* 0 if no record has been sent */
+	TimestampTz commit_at;
 	CesSpan span;
 	XLogRecPtr end_lsn; /* of the latest unit */
 
@@ -265,6 +269,14 @@ is_troubled(CesGroup *group, XLogRecPtr commit_lsn)
 		   group->once->torn_lsn == commit_lsn || ces_obstacle_is_in_commit(group, commit_lsn);
 }
 
+static int
+commit_interval(const CesGroup *group, const CesTransaction *first, TimestampTz now)
+{
+	if (!TimestampDifferenceExceeds(first->commit_time, now, BACKLOG_INTERVAL_MS))
+		return COMMIT_INTERVAL_MS;
+	return Min(BACKLOG_INTERVAL_MS, transactor_of(group)->timeout_ms / 10);
+}
+
 static pg_noinline bool
 begin_unit(CesGroup *group, const CesTransaction *transaction)
 {
@@ -283,12 +295,16 @@ begin_unit(CesGroup *group, const CesTransaction *transaction)
 			return false;
 	}
 	else if (session->begun_at != 0 &&
-			 (TimestampDifferenceExceeds(session->begun_at, now, COMMIT_INTERVAL_MS) ||
+			 (now >= session->commit_at ||
 			  (is_snapshot && ces_group_health(group)->failed_in_snapshot)))
 		try_commit(group, now);
 
 	if (session->begun_at == 0)
+	{
 		session->begun_at = now;
+		session->commit_at =
+			TimestampTzPlusMilliseconds(now, commit_interval(group, transaction, now));
+	}
 	session->span = ces_group_begin_span(group);
 	session->is_in_unit = true;
 	session->is_snapshot = is_snapshot;
@@ -348,7 +364,7 @@ serve_open(CesGroup *group, TimestampTz now)
 		return stop_overlong(group);
 
 	if (session->begun_at != 0
-			? TimestampDifferenceExceeds(session->begun_at, now, COMMIT_INTERVAL_MS)
+			? now >= session->commit_at
 			: TimestampDifferenceExceeds(session->committed_at, now, RENEWAL_INTERVAL_MS))
 		try_commit(group, now);
 	return true;
@@ -402,6 +418,15 @@ ces_once_serve(CesGroup *group, const CesReader *reader, TimestampTz now)
 		default:
 			return true;
 	}
+}
+
+/* For any group: whether its sender waits for ces_once_serve() to go on with the claim. */
+bool
+ces_once_awaits_round(const CesGroup *group)
+{
+	return group->once != NULL && group->sender != NULL &&
+		   (transactor_of(group)->stage == CES_TRANSACTOR_READ ||
+			transactor_of(group)->stage == CES_TRANSACTOR_FENCED);
 }
 
 /* The worker is about to sleep, so nothing is gained by waiting.  It has just made a round. */

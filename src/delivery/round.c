@@ -59,6 +59,8 @@ ces_round_poll(CesDelivery *delivery, const CesGroup *group)
 		ces_round_make(delivery);
 	else
 		ces_pool_poll();
+	if (unlikely(group->once != NULL) && ces_once_awaits_round(group))
+		ces_round_make(delivery);
 }
 
 /* Makes the next poll a round. */
