@@ -183,6 +183,7 @@ ces_aside_take(CesGroup *group, const CesRecord *record)
 	if (last && last->group == group && memcmp(&last->position, &position, sizeof(position)) == 0)
 		kept->number = last->number + 1;
 	kept_records = lappend(kept_records, kept);
+	group->has_unstored_records = true;
 	MemoryContextSwitchTo(previous);
 	return true;
 }
@@ -223,6 +224,7 @@ ces_aside_acknowledge(void)
 
 		if (ces_group_fate(kept->group, kept->span) != CES_LOST)
 			ces_groups_acknowledge(&kept->receipt, 1);
+		kept->group->has_unstored_records = false;
 		pfree(kept->key);
 		pfree(kept->value);
 	}

@@ -323,7 +323,7 @@ ces_group_skips_compression(const CesGroup *group)
 	return group->codec.skips_compression && group->connection->may_skip_compression;
 }
 
-/* Only health.c writes this.  It lies here because it changes hands with the position. */
+/* Only health.c and once.c write this.  It lies here because it changes hands with the position. */
 CesGroupHealth *
 ces_group_health(CesGroup *group)
 {

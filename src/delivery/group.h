@@ -48,6 +48,7 @@ typedef struct CesGroup
 	XLogRecPtr missed_lsn;			/* group.c: the commit at which it last missed an event */
 	CesCodecChoice codec;			/* compression.c */
 	List *set_aside;				/* aside.c: what a person has said to go on without */
+	bool has_unstored_records;		/* aside.c */
 	List *obstacles;				/* obstacle.c: of CesIncident */
 	int64 debt_us;					/* budget.c: how long it has lately kept the reader waiting */
 	TimestampTz debt_time;			/* budget.c */

@@ -45,8 +45,8 @@ typedef struct Session
 	TimestampTz committed_at;
 
 	/* Since the last commit was asked for. */
-	TimestampTz begun_at; /* 0 if no record has been sent */
-	TimestampTz commit_at;
+	TimestampTz begun_at;  /* 0 if no record has been sent */
+	TimestampTz commit_at; /* at the first chance after this */
 	CesSpan span;
 	XLogRecPtr end_lsn; /* of the latest unit */
 
@@ -64,8 +64,7 @@ typedef struct CesOnce
 	CesCheckpoint checkpoint;
 	bool expects_checkpoint; /* one has been stored with these brokers */
 	bool must_record_claim;
-	XLogRecPtr torn_lsn;   /* the commit that was last torn */
-	int overlong_revision; /* the group's, when a transaction took too long; or 0 */
+	XLogRecPtr torn_lsn; /* the commit that was last torn */
 } CesOnce;
 
 static bool has_new_claims = false;
@@ -246,8 +245,11 @@ try_commit(CesGroup *group, TimestampTz now)
 	CesOnce *once = group->once;
 	Session *session = &once->session;
 
-	/* A bookmark with a very long key does not fit.  A later one will, if only the last. */
-	if (session->is_in_unit || session->is_torn ||
+	/*
+	 * Nobody would read an event again that is set aside, so it must be stored first.  A bookmark
+	 * with a very long key does not fit; a later one will, if only the last.
+	 */
+	if (session->is_in_unit || session->is_torn || group->has_unstored_records ||
 		transactor_of(group)->stage != CES_TRANSACTOR_OPEN || ces_parking_has_records(group) ||
 		ces_checkpoint_size(&once->checkpoint) > CES_CHECKPOINT_SIZE)
 		return false;
@@ -338,7 +340,7 @@ stop_overlong(CesGroup *group)
 
 	snprintf(fault.text, sizeof(fault.text), "the commit at %X/%X takes more than about %d ms",
 			 LSN_FORMAT_ARGS(group->once->session.commit_lsn), transactor_of(group)->timeout_ms);
-	group->once->overlong_revision = group->config->revision;
+	ces_group_health(group)->overlong_revision = group->config->revision;
 	group->once->torn_lsn = group->once->session.commit_lsn;
 	ces_health_fail(group, &fault, NULL, NULL);
 	return false;
@@ -446,10 +448,11 @@ ces_once_commit_all(CesDelivery *delivery)
 
 /* For any group.  Finding its topics does not show that it can commit. */
 bool
-ces_once_bars_reopening(const CesGroup *group)
+ces_once_bars_reopening(CesGroup *group)
 {
-	return group->once != NULL && (!group->once->session.has_committed ||
-								   group->once->overlong_revision == group->config->revision);
+	return group->once != NULL &&
+		   (!group->once->session.has_committed ||
+			ces_group_health(group)->overlong_revision == group->config->revision);
 }
 
 /* For any group: whether it is sending a transaction that it has had to give up before. */

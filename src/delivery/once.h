@@ -15,7 +15,7 @@ extern void ces_once_free(CesGroup *group);
 extern bool ces_once_admit(CesGroup *group, const CesRecord *record);
 extern bool ces_once_serve(CesGroup *group, const CesReader *reader, TimestampTz now);
 extern bool ces_once_awaits_round(const CesGroup *group);
-extern bool ces_once_bars_reopening(const CesGroup *group);
+extern bool ces_once_bars_reopening(CesGroup *group);
 extern bool ces_once_is_second_try(const CesGroup *group);
 
 extern void ces_once_commit_all(CesDelivery *delivery);

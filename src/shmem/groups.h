@@ -48,6 +48,7 @@ typedef struct CesGroupHealth
 	bool snapshot_is_stuck; /* no chunk has been acknowledged since one failed */
 	bool is_suspect;		/* a record of its own was refused, so it shares no healthy sender */
 	int max_batch_bytes;	/* lowered after the broker refused a batch */
+	int overlong_revision;	/* the group's, when a transaction outlasted its timeout; or 0 */
 } CesGroupHealth;
 
 /* All that a worker needs to take a group over. */
