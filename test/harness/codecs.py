@@ -86,7 +86,8 @@ class Protobuf(Codec):
     def change(self, data: bytes) -> tuple[dict[str, Any], Row, Row]:
         change = self.parse("Change", data)
         old, current = self._row(change.old), self._row(change.current)
-        current |= {ABSENT + name: "1" for name in change.absent}
+        # The first release's schema has no such field.
+        current |= {ABSENT + name: "1" for name in getattr(change, "absent", ())}
         source = {
             "db": change.database,
             "schema": change.schema,
