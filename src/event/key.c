@@ -139,16 +139,18 @@ ces_key_encode(const CesKeyPlan *plan, const CesEvent *event, CesMessage *messag
 		append_scheme_key(&message->partition_key, plan, event);
 }
 
-/* It has no key, but must go to the one partition that has all of its table's rows. */
+/* It has no key.  But where a table's rows all go to one partition, it must stay in order with
+ * them. */
 void
 ces_key_for_truncation(const CesKeyPlan *plan, const CesEvent *event, CesMessage *message)
 {
-	Assert(event->view->group->partition_scheme == CES_PARTITION_TABLE ||
-		   event->view->group->partition_scheme == CES_PARTITION_STREAM_GROUP);
+	CesPartitionScheme scheme = event->view->group->partition_scheme;
 
 	message->has_key = false;
-	message->has_partition_key = true;
-	append_scheme_key(&message->partition_key, plan, event);
+	message->has_partition_key =
+		scheme == CES_PARTITION_TABLE || scheme == CES_PARTITION_STREAM_GROUP;
+	if (message->has_partition_key)
+		append_scheme_key(&message->partition_key, plan, event);
 }
 
 /* An event that goes to all partitions needs no key to choose one, but a compacted topic does. */

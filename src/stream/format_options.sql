@@ -16,12 +16,9 @@ CREATE FUNCTION ces_internal.format_option(g ces.group_config, name text) RETURN
 RETURN (SELECT (g).format_options[i + 1] FROM generate_series(1, cardinality((g).format_options), 2) AS i
         WHERE (g).format_options[i] = name);
 
-CREATE FUNCTION ces_internal.keeps_tables_in_order(g ces.group_config) RETURNS boolean STABLE
-RETURN (ces_internal.partition_schemes())[(g).partition_scheme] IN ('Table', 'StreamGroup');
-
 -- Whether the group sends Debezium's record of a truncation, which has no key.
 CREATE FUNCTION ces_internal.sends_truncations(g ces.group_config) RETURNS boolean STABLE
-RETURN ces_internal.has_debezium_keys(g) AND ces_internal.keeps_tables_in_order(g)
+RETURN ces_internal.has_debezium_keys(g)
        AND ces_internal.format_option(g, 'skipped.operations') IS DISTINCT FROM 't' AND ces_internal.format_option(g, 'flatten') IS NULL
        AND EXISTS (SELECT FROM ces.group_member AS m WHERE m.group_id = (g).group_id AND m.ddl_events);
 
@@ -36,10 +33,6 @@ BEGIN
         PERFORM ces_internal.fail('invalid_parameter_value', CES_ERROR_INVALID_ARGUMENT,
                                   'a flattened delete would be only a key, and partition_key_scheme None sends no keys',
                                   'Add delete.tombstone.handling.mode=rewrite, or leave out partition_key_scheme.');
-    ELSIF ces_internal.format_option(g, 'skipped.operations') = 'none' AND NOT ces_internal.keeps_tables_in_order(g) THEN
-        PERFORM ces_internal.fail('invalid_parameter_value', CES_ERROR_INVALID_ARGUMENT,
-                                  'the record of a TRUNCATE would be out of order with the rows in other partitions',
-                                  'Pass partition_key_scheme => ''Table'', or leave out skipped.operations to get a delete for each row.');
     END IF;
     RETURN g;
 END $$;

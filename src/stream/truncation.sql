@@ -1,7 +1,7 @@
 -- How a TRUNCATE reaches a group in Debezium's encodings, whose consumers read no DDL events.
 --
--- Debezium's record of it lies in one partition, and a consumer reads partitions in no set order.  So unless all
--- of the table's rows share that partition, ddl/emptying.c deletes them first, and each delete follows its own row.
+-- Debezium's record of it stands for a whole table, and some consumers cannot read it.  Where it cannot be sent,
+-- ddl/emptying.c deletes the rows first, so that consumers do not keep them.
 
 -- Returns which of these truncated tables have rows that a group must see deleted, and the member that has them.
 CREATE FUNCTION ces_internal.needed_deletes(truncated oid[]) RETURNS TABLE (leaf oid, root regclass, group_name text)
@@ -39,6 +39,6 @@ BEGIN
     LOOP
         PERFORM ces_internal.refuse_ddl(ddl, group_name, CES_ERROR_TRUNCATE_STREAMED, 'truncate table ' || ces_internal.ddl_table(ddl),
                                         'The group needs a delete for each row, which ces cannot make beside a BEFORE TRUNCATE '
-                                        || 'trigger or for a subscription. Use DELETE, or a group with partition_key_scheme Table.');
+                                        || 'trigger or for a subscription. Use DELETE.');
     END LOOP;
 END $$;

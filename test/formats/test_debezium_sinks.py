@@ -144,7 +144,10 @@ def test_the_jdbc_sink_keeps_a_second_server_equal(db, new_cluster, kafka, conne
         db.execute("""ALTER TABLE codes ALTER place SET DEFAULT
                       ST_SetSRID(ST_MakePoint(floor(random() * 90), 2.5), 4326)""")
     prefix = kafka.unused_topic_name()
-    stream = create_group(db, kafka, prefix, include_schemas=1, partition_key_scheme=scheme)
+    options = {"partition_key_scheme": scheme, "include_schemas": 1}
+    if scheme != "Table":
+        options["format_options"] = "skipped.operations=t"
+    stream = create_group(db, kafka, prefix, **options)
     start_sink(connect, prefix, target)
 
     def differences():
@@ -167,7 +170,8 @@ def test_the_jdbc_sink_keeps_a_second_server_equal(db, new_cluster, kafka, conne
 def test_flinks_count_is_the_tables(db, kafka):
     db.execute(DEFINITIONS)
     prefix = kafka.unused_topic_name()
-    stream = create_group(db, kafka, prefix, format_options="decimal.handling.mode=string")
+    options = "decimal.handling.mode=string, skipped.operations=t"
+    stream = create_group(db, kafka, prefix, format_options=options)
     script = from_manual("flinksql", "debezium-json")
     script = script.replace("shop", prefix).replace("kafka:9092", kafka.address)
     *statements, query = (part.strip() for part in script.split(";")[:-1])

@@ -8,7 +8,8 @@ from psycopg import errors
 
 from harness import Stream, wait_until
 
-debezium = partial(Stream.create, encoding="Debezium", ddl_events=1)
+with_records = partial(Stream.create, encoding="Debezium", ddl_events=1)
+debezium = partial(with_records, format_options="skipped.operations=t")
 
 TABLE = "CREATE TABLE t (id int PRIMARY KEY, v text)"
 PARTITIONS = f"""{TABLE} PARTITION BY LIST (id);
@@ -36,7 +37,8 @@ def ids(records):
 @pytest.mark.parametrize("scheme", ["PrimaryKey", "Table"])
 def test_partitions_can_be_read_in_any_order(db, mock, scheme):
     db.execute(f"CREATE TABLE up (id int PRIMARY KEY); {PARTITIONS}")
-    stream = debezium(db, mock, "t", partitions=4, partition_key_scheme=scheme)
+    create = with_records if scheme == "Table" else debezium
+    stream = create(db, mock, "t", partitions=4, partition_key_scheme=scheme)
     for first, statement in enumerate(
         [
             "TRUNCATE t",
@@ -98,9 +100,12 @@ def test_a_trigger_that_reads_the_rows_first_finds_them(db, mock):
     assert db.column("SELECT name FROM ces.gap") == [stream.group]
 
 
-def test_the_record_cannot_be_asked_for_where_it_has_no_order(db, mock):
-    with pytest.raises(errors.InvalidParameterValue, match="out of order"):
-        debezium(db, mock, format_options="skipped.operations=none")
+@pytest.mark.parametrize("scheme", ["PrimaryKey", "None", "Table", "StreamGroup"])
+def test_by_default_it_is_debeziums_one_record(db, mock, scheme):
+    db.execute(f"{TABLE}; INSERT INTO t VALUES (1), (2)")
+    stream = with_records(db, mock, "t", partitions=3, partition_key_scheme=scheme)
+    db.execute("TRUNCATE t")
+    assert [(r.key, json.loads(r.value)["op"]) for r in stream.records()] == [(None, "t")]
 
 
 @pytest.mark.parametrize(
@@ -141,7 +146,7 @@ def test_a_subscriptions_truncation_is_refused_where_deletes_are_needed(db, new_
     source.execute("CREATE PUBLICATION p FOR ALL TABLES WITH (publish_via_partition_root)")
     source.execute("SELECT pg_create_logical_replication_slot('s', 'pgoutput')")
     by_row = debezium(db, mock, "t")
-    whole = debezium(db, mock, "t", partition_key_scheme="Table")
+    whole = with_records(db, mock, "t")
     db.execute(
         "CREATE SUBSCRIPTION s CONNECTION %s PUBLICATION p"
         " WITH (create_slot = false, copy_data = false, disable_on_error = true)",

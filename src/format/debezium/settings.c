@@ -43,7 +43,6 @@ typedef enum Option
 
 typedef enum Skipped
 {
-	SKIP_WHERE_NEEDED,
 	SKIP_NONE,
 	SKIP_TRUNCATIONS
 } Skipped;
@@ -62,7 +61,7 @@ const CesFormatOption ces_debezium_options[OPTION_COUNT + 1] = {
 	[PLACEHOLDER] = {"unavailable.value.placeholder", CES_OPTION_TEXT,
 					 .fallback = "__debezium_unavailable_value"},
 	[TOMBSTONES] = {"tombstones.on.delete", CES_OPTION_BOOLEAN, .fallback = "true"},
-	[SKIPPED_OPERATIONS] = {"skipped.operations", ONE_OF("auto", "none", "t")},
+	[SKIPPED_OPERATIONS] = {"skipped.operations", ONE_OF("none", "t")},
 	[TRANSACTIONS] = {"provide.transaction.metadata", CES_OPTION_BOOLEAN, .fallback = "false"},
 	[HEARTBEAT_INTERVAL] = {"heartbeat.interval.ms", CES_OPTION_NUMBER, .fallback = "0"},
 	[PREFIX] = {"topic.prefix", CES_OPTION_TEXT},
@@ -155,10 +154,8 @@ ces_debezium_describe_extras(const CesGroupConfig *group, CesFormatExtras *extra
 	const char *prefix = topic_prefix(group);
 
 	/* stream/truncation.sql gives the reason, and ces_internal.sends_truncations() must agree. */
-	extras->has_truncations = choice_of(SKIPPED_OPERATIONS) != SKIP_TRUNCATIONS &&
-							  !boolean_of(FLATTEN) &&
-							  (group->partition_scheme == CES_PARTITION_TABLE ||
-							   group->partition_scheme == CES_PARTITION_STREAM_GROUP);
+	extras->has_truncations =
+		choice_of(SKIPPED_OPERATIONS) != SKIP_TRUNCATIONS && !boolean_of(FLATTEN);
 	extras->needs_deletes = !extras->has_truncations;
 	extras->heartbeat_ms = number_of(HEARTBEAT_INTERVAL);
 

@@ -13,12 +13,17 @@ _ADD = "sys.sp_add_object_to_event_stream_group"
 _REMOVE = "sys.sp_remove_object_from_event_stream_group"
 
 
+def _skipped(partitions):
+    """Debezium's record of a truncation goes to one partition only."""
+    return f"skipped.operations={'t' if partitions > 1 else 'none'}"
+
+
 @action
 def create_group(world, name, partitions, options):
     topics = [world.broker.new_topic(partitions)]
     location = f"{world.broker.address}/{topics[0]}"
     if options["encoding"].startswith("Debezium") and not world.site.is_first_release:
-        options = options | {"format_options": f"topic.prefix={topics[0]}"}
+        options = options | {"format_options": f"topic.prefix={topics[0]}, {_skipped(partitions)}"}
         for side in ("ces-ddl", "ces-outbox"):
             topics.append(f"{side}.{topics[0]}")
             world.broker.create_topic(topics[-1])
@@ -53,10 +58,7 @@ def new_group(rng, world):
         )
     if options.get("partition_key_scheme") == "Column":
         options["partition_key_column_name"] = "k1"
-
-    # Debezium's record of a truncation goes to one partition only.
-    partitions = 1 if "Debezium" in encoding and options["ddl_events"] else rng.randint(1, 3)
-    return create_group(name=f"g{world.number()}", partitions=partitions, options=options)
+    return create_group(name=f"g{world.number()}", partitions=rng.randint(1, 3), options=options)
 
 
 def _join(session, world, group, table, options):

@@ -132,9 +132,9 @@ def changes(group, avro, records, *side_topics):
         for others in side_topics or [among_rows]
         for change in _merged(_cloud_events(others, "JSON", first_segment))
     ]
-    for notice in notices:
-        if notice.operation == "TRUNCATE":
-            notice.operation = "TRUNCATE_PARTITION"
+    if side_topics:
+        # The rows of a truncation have had deletes of their own.
+        notices = [notice for notice in notices if not notice.operation.startswith("TRUNCATE")]
     if side_topics and among_rows:
         raise Violation("a data topic has a record that is not Debezium's", among_rows[0])
     decode = avro.decode if encoding == "DebeziumAvro" else _payload
