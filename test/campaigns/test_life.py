@@ -18,6 +18,7 @@ FIRST_SEED = int(os.environ.get("LIFE_SEED") or 1)
 SHARDS = int(os.environ.get("LIFE_PROCESSES") or 1)
 SHRINK_SECONDS = int(os.environ.get("LIFE_SHRINK_SECONDS") or 0)
 RELEASE = os.environ.get("LIFE_RELEASE")
+SKIPPED = os.environ.get("LIFE_SKIP")
 SCRIPT = os.environ.get("LIFE_SCRIPT")
 RESULTS = Path(os.environ.get("LIFE_RESULTS") or "results/life")
 
@@ -50,7 +51,7 @@ def report(name, failed):
 def test_histories(site, shard):
     failures, counts = [], Counter()
     for seed in range(FIRST_SEED + shard, FIRST_SEED + HISTORIES, SHARDS):
-        lived = history.from_seed(site, seed, has_real_broker(seed))
+        lived = history.from_seed(site, seed, has_real_broker(seed), SKIPPED)
         if lived.violation:
             failures.append(report(seed, history.shrink(site, lived, SHRINK_SECONDS)))
         else:

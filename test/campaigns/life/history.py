@@ -1,5 +1,6 @@
 """Lives a history from a seed or from its steps, and cuts down one that fails."""
 
+import re
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -85,8 +86,14 @@ def _live(site, history, steps_of):
     return history
 
 
-def from_seed(site, seed, has_real_broker):
-    return _live(site, History(has_real_broker), lambda world: _drawn(Random(seed), world))
+def from_seed(site, seed, has_real_broker, skipped=None):
+    """Takes no step in which the regular expression "skipped" is found."""
+
+    def steps_of(world):
+        steps = _drawn(Random(seed), world)
+        return (step for step in steps if not (skipped and re.search(skipped, str(step))))
+
+    return _live(site, History(has_real_broker), steps_of)
 
 
 def from_steps(site, steps, has_real_broker):

@@ -52,6 +52,7 @@ class World:
         self.groups, self.readers, self.topics = {}, {}, []
         self.subscriber = None
         self.may_have_gaps = False
+        self.had_guards_throughout = True
         self.counts = Counter()
         self.writer = Writer(self)
         self._logs = [(self.cluster, self.cluster.log_position())]

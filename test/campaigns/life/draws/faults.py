@@ -61,7 +61,7 @@ def run_without_ces(world, steps):
     """The server is started by hand for a while, without its usual libraries."""
     world.finish_open()
     cluster = world.cluster
-    world.may_have_gaps = True
+    world.may_have_gaps, world.had_guards_throughout = True, False
     for libraries, statements in (("", steps), ("ces", [])):
         cluster.stop()
         cluster.configure({"shared_preload_libraries": libraries})
@@ -72,7 +72,7 @@ def run_without_ces(world, steps):
 
 @action
 def lose_slot(world, which):
-    world.may_have_gaps = True
+    world.may_have_gaps, world.had_guards_throughout = True, False
     world.cluster.configure({"ces.workers_enabled": "off"})
     wait_until(lambda: not world.db.column(_WORKERS), what="the workers to end")
     slots = world.db.column(

@@ -129,7 +129,7 @@ def dump_and_restore(world):
     world.close_sessions()
     world.db.drop()
     world.db = world.site.new_database("template0")
-    world.may_have_gaps = True
+    world.may_have_gaps, world.had_guards_throughout = True, False
     _run(world.db, "pg_restore", "--single-transaction", f"--dbname={world.db.name}", dump)
     world.read_catalog(is_restored=True)
     world.writer.start()

@@ -59,7 +59,7 @@ class Reader:
             if not _is_refused_range(error) or not (world.may_have_gaps or self.is_dropped):
                 raise Violation("a change table cannot be read", error) from error
             return None if self.is_dropped else self.load(world)
-        if self.is_dropped and self.position and not world.may_have_gaps and start <= end:
+        if self.is_dropped and world.had_guards_throughout:
             raise Violation("a dropped table's changes go on", self.instance)
         self._apply(world, changes, kind == "net")
         self.position = end
