@@ -35,10 +35,11 @@ def test_a_port_may_follow_a_comma(db):
     assert create_group(db, f"{HOST}:1,{HOST}:2/t") == (f"{HOST}:1,{HOST}:2", "t")
 
 
-def test_a_hub_is_asked_for_in_lower_case(db):
+def test_a_hub_keeps_its_name_as_typed(db):
+    """test_hubs.py shows that it is asked for in lower case."""
     db.call("ces.create_credential", "c", identity="policy", secret="key")
     location = f"{HOST}:1/Orders"
-    assert create_group(db, location, "AzureEventHubs", destination_credential="c")[1] == "orders"
+    assert create_group(db, location, "AzureEventHubs", destination_credential="c")[1] == "Orders"
     assert create_group(db, location)[1] == "Orders"
 
 

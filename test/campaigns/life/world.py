@@ -153,8 +153,9 @@ class World:
                 member.was_keyless |= not self.catalog.has_usable_key(name, member.options)
 
     def close(self):
-        self.writer.stop()
+        # The writer may be waiting for a session's lock.
         self.close_sessions()
+        self.writer.stop()
         self.site.release_broker(self.broker)
 
 
