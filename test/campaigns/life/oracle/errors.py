@@ -19,7 +19,9 @@ _SERIALIZATION = "could not serialize access due to a concurrent change to track
 _ORDINARY = re.compile(r"0A|21|22|23|25001|2B|3F|40001|42(?!P10|501)|54|55000|55006|55P04")
 
 # Nothing but ces can be the cause of an error that names these. "audit" is an event trigger's.
-_OURS = re.compile(r"\b(ces|ces_internal|cdc)\.|_ct\b|replica identity|relation .audit", re.IGNORECASE)
+_OURS = re.compile(
+    r"\b(ces|ces_internal|cdc)\.|_ct\b|replica identity|relation .audit", re.IGNORECASE
+)
 
 
 def _describe(error):
