@@ -9,7 +9,7 @@ import psycopg
 import pytest
 from confluent_kafka import Producer
 
-from harness import Cluster, Database, Stream, wait_until
+from harness import Cluster, Database, Kafka, Stream, wait_until
 from harness.faulty import Faulty
 from harness.mock import Api
 from harness.relay import Trap
@@ -403,3 +403,66 @@ def test_a_position_that_has_expired_stops_the_group(db, kafka):
     assert "has expired" in stream.wait_for_state("stopped")["last_error"]
     db.call("ces.restart_stream", stream.group, location(stream))
     assert ids(stream) == [0, 1]
+
+
+@long
+def test_a_refused_schema_holds_back_its_whole_transaction(db, kafka, registry):
+    stream = create(db, kafka, ddl_events=1, topic_options="partitions=1", **registry.options())
+    db.execute("""INSERT INTO t VALUES (1, '1'); ALTER TABLE t ALTER v TYPE int USING 0;
+                  INSERT INTO t VALUES (2, 2)""")
+    stream.wait_for_state("stopped")
+    wait_until(lambda: not kafka.has_open_transaction(stream.topic))
+    assert visible(stream) == 1
+
+    registry.checks_compatibility = False
+    stream.wait_for_delivery()
+    wait_until(lambda: not kafka.has_open_transaction(stream.topic))
+    assert [key["id"] for key, _ in registry.reader.pairs(stream.records())] == [0, 1, 2]
+
+
+@long
+def test_a_copy_of_the_database_is_restarted_under_an_id_of_its_own(new_cluster, kafka):
+    cluster = new_cluster()
+    stream = create(cluster.create_database(), kafka)
+    stream.db.close()
+    cluster.admin.execute(f"CREATE DATABASE copy TEMPLATE {stream.db.name}")
+    copy = Stream(Database(cluster, "copy"), kafka, kafka.new_topic(), stream.group)
+    copy.db.call("ces.restart_stream", copy.group, location(copy))
+    insert(copy, 100)
+    assert ids(copy) == [100]
+    insert(stream, 1)
+    assert ids(stream) == [0, 1]
+    query = "SELECT transactional_id FROM ces.group_config"
+    assert copy.db.value(query) != stream.db.value(query)
+
+
+@long
+def test_a_restart_after_a_lost_slot_keeps_the_id(new_cluster, kafka):
+    cluster = new_cluster()
+    stream = create(cluster.create_database(), kafka)
+    db = stream.db
+    before = db.value("SELECT transactional_id FROM ces.group_config")
+    cluster.configure({"ces.workers_enabled": "off", "max_slot_wal_keep_size": "1MB"})
+    wait_until(lambda: not stream.slot()["active"])
+    for number in range(1, 4):
+        insert(stream, number)
+        db.call("pg_switch_wal")
+    db.execute("CHECKPOINT")
+    cluster.configure({"ces.workers_enabled": None, "max_slot_wal_keep_size": None})
+    assert "slot is lost" in stream.status()["last_error"]
+
+    db.call("ces.restart_stream")
+    insert(stream, 4)
+    assert ids(stream) == [0, 4]
+    assert db.value("SELECT transactional_id FROM ces.group_config") == before
+
+
+@long
+def test_another_cluster_starts_from_the_servers_own_position(db, kafka):
+    stream = create(db, kafka)
+    wait_until(lambda: db.rows("TABLE ces.destination_claim"))
+    with Kafka() as other:
+        moved = Stream(db, other, other.new_topic(), stream.group)
+        db.call("ces.alter_stream_group", stream.group, None, location(moved))
+        insert(stream, 1)
+        assert ids(moved) == [1]
