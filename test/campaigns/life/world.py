@@ -3,7 +3,7 @@
 import itertools
 import threading
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 
 import psycopg
@@ -39,6 +39,7 @@ class Group:
     creator: str
     options: dict
     members: dict = field(default_factory=dict)
+    follows_schema: bool = False
     emitted: list = field(default_factory=list)
 
 
@@ -50,6 +51,7 @@ class World:
         self.registry = site.registry
         self.catalog = Catalog()
         self.groups, self.readers, self.topics = {}, {}, []
+        self.receivers, self.resources = {}, ExitStack()
         self.subscriber = None
         self.may_have_gaps = False
         self.had_guards_throughout = True
@@ -143,12 +145,17 @@ class World:
         self.counts["steps"] += 1
 
     def read_catalog(self, is_restored=False):
+        known = set(self.catalog.tables)
         for gone in self.catalog.read(self.db, is_restored):
             for group in self.groups.values():
                 group.members.pop(gone, None)
             if gone in self.readers:
                 self.readers[gone].is_dropped = True
         for group in self.groups.values():
+            if group.follows_schema and self.had_guards_throughout:
+                for table in self.catalog.roots():
+                    if table.schema == "open" and table.stem not in known:
+                        group.members[table.stem] = Member({}, 0, [], set(), True, False)
             for name, member in group.members.items():
                 member.was_keyless |= not self.catalog.has_usable_key(name, member.options)
 
@@ -156,6 +163,7 @@ class World:
         # The writer may be waiting for a session's lock.
         self.close_sessions()
         self.writer.stop()
+        self.resources.close()
         self.site.release_broker(self.broker)
 
 

@@ -1,5 +1,5 @@
 """What can happen to a database. Importing a module lists its draws and actions."""
 
-from . import faults, maintenance, migrations, routines, schemas, writes
+from . import documents, faults, maintenance, migrations, routines, schemas, writes
 
-__all__ = ["faults", "maintenance", "migrations", "routines", "schemas", "writes"]
+__all__ = ["documents", "faults", "maintenance", "migrations", "routines", "schemas", "writes"]

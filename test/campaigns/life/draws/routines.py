@@ -7,6 +7,7 @@ from ..oracle.rows import fetch
 from ..step import action, draw, one_of, some_options
 from ..values import LEVEL
 from ..world import Group, Member, call
+from .documents import new_webhook
 from .writes import write
 
 _ADD = "sys.sp_add_object_to_event_stream_group"
@@ -42,6 +43,8 @@ def create_group(world, name, partitions, options):
 
 @draw(0.7)
 def new_group(rng, world):
+    if rng.random() < 0.1 and not world.site.is_first_release:
+        return new_webhook(rng, world)
     newer = [] if world.site.is_first_release else ["DebeziumAvro"]
     encoding = rng.choice(["JSON", "JSON", "Binary", "Protobuf", "Debezium", *newer])
     options = {"encoding": encoding, "ddl_events": rng.randrange(2)}
@@ -148,12 +151,12 @@ def track_table(rng, world, table=None):
 
 
 @action
-def add_schema(world, group):
+def add_schema(world, group, follow=0):
     if group not in world.groups:
         return
     members = world.groups[group].members
     tables = [t for t in world.catalog.roots() if t.schema == "open" and t.stem not in members]
-    options = {"snapshot": 1}
+    options = {"snapshot": 1} | ({"follow": 1} if follow else {})
     with world.routine() as session:
         with session.transaction():
             call(session, "ces.add_schema_to_stream_group", group, "open", **options)
@@ -166,6 +169,7 @@ def add_schema(world, group):
                 if (t.bare_name,) in added
             }
         members.update(new)
+        world.groups[group].follows_schema |= bool(follow)
 
         # A child that was added beside its parent has its rows go under its own name.
         for table in tables:
@@ -214,7 +218,7 @@ def manage_group(rng, world):
         (1, on_group("ces.alter_stream_group", max_message_size_kb=1024)),
         (1, on_group("ces.alter_stream_group", client_options="compression.type=gzip")),
         (0.5, on_group("sys.sp_drop_event_stream_group")),
-        (2, add_schema(group=name)),
+        (2, add_schema(group=name, follow=is_new * rng.randrange(2))),
         (6, on_member("ces.snapshot")),
         (1, on_member("ces.cancel_snapshot")),
         (1, on_member(_REMOVE)),

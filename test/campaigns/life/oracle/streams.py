@@ -44,7 +44,8 @@ def _sent_columns(world, group, table, member):
 
 
 def _records(world, name):
-    records = world.broker.records(name)
+    receiver = world.receivers.get(name)
+    records = topic.received_records(receiver) if receiver else world.broker.records(name)
     for record in records:
         if SECRET.encode() in (record.key or b"") + (record.value or b""):
             raise Violation("a private value was sent", f"{record.key} {record.value[:1500]}")
@@ -119,7 +120,7 @@ def _check_outbox(world, name, changes):
 
 def check(world):
     """Returns the groups and tables that need a snapshot."""
-    records = {name: _records(world, name) for name in world.topics}
+    records = {name: _records(world, name) for name in [*world.topics, *world.receivers]}
     needs = []
     for name, group in world.groups.items():
         changes = topic.changes(

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from harness import read_events
+from harness import Record, read_events
 from harness.codecs import codec
 from harness.events import DDL_TYPE, ROW_TYPE
 
@@ -117,6 +117,21 @@ def _merged(events):
     for position, change in events:
         partitions[change.partition].append((position, change))
     return [change for _, change in heapq.merge(*partitions.values(), key=lambda pair: pair[0])]
+
+
+def received_records(receiver):
+    """Requests overlap, so the consumer sorts. The chaos campaign checks each key's order."""
+    arrived = [event for request in receiver.stored for event in request.envelopes()]
+    events = {event["id"]: event for event in reversed(arrived)}
+
+    def order(event):
+        _, lsn, number = event["logicalid"].split(":")
+        is_marker = event["source"] == "/snapshot" and event["operation"] == "DDL"
+        stage = 0 if not is_marker else 1 if "SNAPSHOT_END" in event["data"] else -1
+        return lsn, stage, number, event["segmentindex"]
+
+    ordered = sorted(events.values(), key=order)
+    return [Record(0, 0, None, json.dumps(event).encode(), {}) for event in ordered]
 
 
 def changes(group, avro, records, *side_topics):

@@ -87,6 +87,8 @@ def _lift_obstacles(world):
     world.writer.stop()
     world.writer.check()
     world.registry.is_down = False
+    for receiver in world.receivers.values():
+        receiver.heal()
     if isinstance(world.broker, MockBroker):
         world.broker.start()
         world.broker.set_round_trip(0)
