@@ -24,9 +24,14 @@ void
 ces_shaper_init(CesShaper *shaper, const CesTable *table, const CesMember *member,
 				const CesFormat *format)
 {
+	/* A table that has lost its key has the full identity, and only the old row says which it was.
+	 */
+	bool needs_old_row = member->has_key_identity && table->key_count == 0;
+
 	*shaper = (CesShaper){.changed_only = format->has_partial_rows && !member->all_columns,
-						  .old_values = member->old_values,
-						  .old_lob_values = !format->has_partial_rows || member->old_lob_values,
+						  .old_values = member->old_values || needs_old_row,
+						  .old_lob_values =
+							  !format->has_partial_rows || member->old_lob_values || needs_old_row,
 						  .max_value_bytes = format->can_cut ? member->max_column_bytes : 0,
 						  .carried = palloc(table->column_count),
 						  .shown_in_old = palloc(table->column_count)};

@@ -320,3 +320,15 @@ def test_a_table_that_pglogical_writes_is_streamed(db, new_cluster, mock):
         ("UPD", {}, {"id": "1", "n": "1", "tag": "1", "doc": large(1)}),
         ("DEL", {"id": "1"}, {}),
     ]
+
+
+def test_an_update_has_its_old_row_while_the_table_has_no_key(db, mock):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'a')")
+    stream = Stream.create(db, mock, ddl_events=1)
+    stream.add("t", replica_identity="key")
+    db.execute("ALTER TABLE t DROP CONSTRAINT t_pkey")
+    db.execute("UPDATE t SET v = 'b'")
+    db.execute("ALTER TABLE t ADD PRIMARY KEY (id)")
+    db.execute("UPDATE t SET v = 'c'")
+    olds = [event.old for event in stream.events() if event.operation == "UPD"]
+    assert olds == [{"id": "1", "v": "a"}, {}]
