@@ -1,5 +1,7 @@
 """The routines of ces, called by the database's owner."""
 
+from harness import Kafka
+
 from ..catalog import BUSY
 from ..oracle import streams, verdict
 from ..oracle.change_tables import Reader
@@ -59,6 +61,8 @@ def new_group(rng, world):
             max_column_size_kb=(0.1, 1),
             client_options=(0.1, "compression.type=zstd", "linger.ms=5"),
         )
+    if isinstance(world.broker, Kafka) and not world.site.is_first_release:
+        options |= some_options(rng, delivery=(0.6, "exactly_once"))
     if options.get("partition_key_scheme") == "Column":
         options["partition_key_column_name"] = "k1"
     return create_group(name=f"g{world.number()}", partitions=rng.randint(1, 3), options=options)
@@ -125,7 +129,11 @@ def table_options(rng, world, group, table):
         options["snapshot"] = 1
     has_key = world.catalog.has_usable_key(table.stem, options)
     chance = 0 if world.site.is_first_release else 0.5 if table.stem == BUSY else 0.2
-    if has_key and "row_filter" not in options and rng.random() < chance:
+    if (
+        has_key
+        and not {"row_filter", "delivery"} & {*options, *group.options}
+        and rng.random() < chance
+    ):
         return options | {"replica_identity": "key"}
 
     # Without a key, only the whole old row says which row changed.

@@ -59,7 +59,7 @@ class Reader:
             if not _is_refused_range(error) or not (world.may_have_gaps or self.is_dropped):
                 raise Violation("a change table cannot be read", error) from error
             return None if self.is_dropped else self.load(world)
-        if self.is_dropped and world.had_guards_throughout:
+        if self.is_dropped and world.had_guards_throughout and start > end:
             raise Violation("a dropped table's changes go on", self.instance)
         self._apply(world, changes, kind == "net")
         self.position = end
@@ -97,7 +97,8 @@ class Reader:
     def check(self, world):
         self.poll(world)
         if self.is_dropped:
-            return
+            # The first range may end at the drop itself.
+            return self.poll(world)
         comparison = self._comparison(world)
         truth = fetch(world.db.connection, f"TABLE {world.catalog.tables[self.table].name}")
         lost, invented = comparison.differences(truth, self.rows)

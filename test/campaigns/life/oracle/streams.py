@@ -2,6 +2,8 @@
 
 import re
 
+from harness import Kafka, wait_until
+
 from ..catalog import BUSY, listed, stem
 from ..step import Violation
 from ..values import LEVEL, SECRET
@@ -45,6 +47,8 @@ def _sent_columns(world, group, table, member):
 
 def _records(world, name):
     receiver = world.receivers.get(name)
+    if isinstance(world.broker, Kafka) and not receiver:
+        wait_until(lambda: not world.broker.has_open_transaction(name), what="a commit")
     records = topic.received_records(receiver) if receiver else world.broker.records(name)
     for record in records:
         if SECRET.encode() in (record.key or b"") + (record.value or b""):

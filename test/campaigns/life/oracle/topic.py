@@ -80,7 +80,9 @@ def _cloud_events(records, encoding, first_segment):
             latest[event.partition, sender] = position
             yield position, _from_event(event)
     except AssertionError as error:
-        raise Violation("the records cannot be read", error) from error
+        culprits = [r for r in records if str(error)[:57].strip("('").encode() in (r.value or b"")]
+        detail = "\n".join([str(error), *(str(record)[:3000] for record in culprits[:6])])
+        raise Violation("the records cannot be read", detail) from error
 
 
 def _payload(data):
