@@ -322,3 +322,11 @@ def test_no_sql_runs_for_a_new_table_without_patterns(db, mock):
     follow(stream)
     assert calls("CREATE TEMP TABLE t (id int PRIMARY KEY); DROP TABLE t") == 0
     assert calls(statements) > 0
+
+
+def test_a_pattern_can_be_given_after_a_concurrent_reindex(db, mock):
+    stream = Stream.create(db, mock)
+    db.execute("REINDEX TABLE CONCURRENTLY ces.group_pattern")
+    db.call("ces.add_schema_to_stream_group", stream.group, "public", follow=1)
+    db.execute("CREATE TABLE t AS SELECT 1 AS id")
+    assert [event.current for event in stream.events()] == [{"id": "1"}]
