@@ -83,6 +83,15 @@ BEGIN ATOMIC
     FROM ces_internal.compaction_risks() ORDER BY group_name;
 END;
 
+-- Only a server that runs without ces lets a tracked table become unlogged.
+CREATE FUNCTION ces_internal.check_logging() RETURNS SETOF ces_internal.finding STABLE
+BEGIN ATOMIC
+    SELECT 'unlogged tables', 'error', format('Table %s is tracked but unlogged, so its changes are missed.', t.relid),
+           format('ALTER TABLE %s SET LOGGED', t.relid), 'at once'
+    FROM ces.tracked_relation AS t JOIN pg_class AS c ON c.oid = t.relid
+    WHERE c.relpersistence = 'u' AND c.relkind = 'r' ORDER BY c.relname;
+END;
+
 CREATE FUNCTION ces_internal.check_capture() RETURNS ces_internal.finding STABLE
 RETURN coalesce((SELECT ('capture', 'error', 'Change data capture is stopped: ' || s.last_error,
                          CASE WHEN f.problem IS NOT NULL THEN 'SELECT ces.restart_capture()' END,
@@ -105,6 +114,7 @@ BEGIN
     END IF;
     RETURN QUERY SELECT * FROM ces_internal.check_publications();
     RETURN QUERY SELECT * FROM ces_internal.check_identities();
+    RETURN QUERY SELECT * FROM ces_internal.check_logging();
     RETURN QUERY SELECT * FROM ces_internal.check_stream_groups();
     RETURN QUERY SELECT * FROM ces_internal.check_snapshots();
     RETURN QUERY SELECT * FROM ces_internal.check_compaction();

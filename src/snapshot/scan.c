@@ -327,7 +327,8 @@ prepare_leaf(CesChunk *chunk, Oid root, Relation leaf)
 		return chunk->sink->prepare(chunk->sink, leaf, ces_lineage(leaf));
 
 	/* A child that is not logged can date from 1.0.  Its changes would never follow its rows. */
-	if (!RelationIsPermanent(leaf) || ces_has_nearer_member(chunk->group_id, leaf, root))
+	if ((RelationGetRelid(leaf) != root && !RelationIsPermanent(leaf)) ||
+		ces_has_nearer_member(chunk->group_id, leaf, root))
 		return NULL;
 	return chunk->sink->prepare(chunk->sink, leaf, list_make1_oid(root));
 }

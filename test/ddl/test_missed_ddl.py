@@ -92,6 +92,21 @@ def test_the_changes_of_a_table_dropped_unseen_stay_readable(new_cluster):
     assert db.rows("TABLE cdc.change_tables") == []
 
 
+def test_a_table_left_unlogged_is_named_and_its_snapshot_has_its_rows(new_cluster, mock):
+    cluster = new_cluster()
+    db = cluster.create_database()
+    db.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    stream = Stream.create(db, mock, "t")
+    with without_ces(cluster):
+        db.execute("ALTER TABLE t SET UNLOGGED")
+
+    db.call("ces.snapshot", stream.group)
+    assert [event.current for event in stream.events()] == [{"id": "1"}]
+    fixes = "SELECT fix FROM ces.check_setup() WHERE check_name = 'unlogged tables'"
+    db.execute(db.value(fixes))
+    assert db.column(fixes) == []
+
+
 def test_what_the_guards_saw_is_no_gap(db, mock):
     db.execute(FAMILY.format("t"))
     db.execute("""

@@ -37,7 +37,7 @@ def _kind(error):
 
 def _is_ordinary(world, error):
     # PostgreSQL names the first column that it finds, which may be ours though the table has one.
-    if pinned := re.match(r'cannot alter type "(.*)" because column', str(error)):
+    if pinned := re.match(r'cannot alter type "(.*)" because ', str(error)):
         return world.catalog.has_column_of(pinned[1])
     if error.sqlstate == "2BP01" and error.diag.message_detail:
         return not all(map(_OURS.search, error.diag.message_detail.splitlines()))

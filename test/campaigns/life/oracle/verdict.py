@@ -28,7 +28,8 @@ def follow_advice(world):
     """Runs the statements that ces.check_setup() gives for what is stopped."""
     world.finish_open()
     findings = """SELECT detail, fix FROM ces.check_setup()
-                  WHERE check_name IN ('stream groups', 'capture') AND status = 'error'"""
+                  WHERE check_name IN ('stream groups', 'capture', 'unlogged tables')
+                    AND status = 'error'"""
     for detail, fix in world.db.rows(findings):
         if not fix:
             continue
@@ -94,6 +95,8 @@ def _lift_obstacles(world):
         world.broker.set_round_trip(0)
     else:
         world.broker.thaw()
+    if not world.had_guards_throughout:
+        follow_advice(world)
     for name in world.groups:
         world.call("ces.resume_stream_group", name)
 
