@@ -13,7 +13,10 @@ BEGIN
     JOIN (pg_class AS c CROSS JOIN ces_internal.lineage(c.oid) AS above) ON above = m.relid
     WHERE c.oid = ANY (truncated) AND c.relkind = 'r' AND m.ddl_events AND ces_internal.has_debezium_keys(g)
       AND 'stream' = ANY (ces_internal.guarded_features())
-      AND NOT (ces_internal.sends_truncations(g) AND ARRAY(SELECT ces_internal.family(m.relid)::oid) <@ truncated);
+      AND NOT (ces_internal.sends_truncations(g)
+               AND ARRAY(SELECT f.oid FROM pg_class AS f
+                         WHERE f.oid = ANY (ARRAY(SELECT ces_internal.family(m.relid)::oid))
+                           AND (f.relkind = 'r' OR f.oid = m.relid)) <@ truncated);
 END $$;
 
 -- Refuses a statement's truncations if a group needed deletes that could not be made.  The note of a
