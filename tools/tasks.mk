@@ -78,7 +78,7 @@ regress: stage
 		{ test ! -f regression.diffs || head -n 200 regression.diffs; exit 1; }
 
 # Most tests wait more than they compute, so the whole suite runs its files side by side.
-SUITE_PROCESSES ?= 2
+SUITE_PROCESSES ?= 3
 TEST_PROCESSES = 0
 PYTEST_MARKS = not long
 pytest: stage

@@ -121,7 +121,9 @@ def test_a_large_row_is_one_record(db, stream):
 def test_a_row_too_large_to_send_stops_the_group_until_it_is_set_aside(db, stream):
     db.execute("CREATE TABLE t (id int PRIMARY KEY, a text)")
     group = stream("t", encoding="Debezium")
-    db.execute("INSERT INTO t VALUES (1, 'a'), (2, repeat('a', 2000000)), (3, 'a')")
+    # The topic's limit counts compressed bytes.
+    large = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 70000) AS n)"
+    db.execute(f"INSERT INTO t VALUES (1, 'a'), (2, {large}), (3, 'a')")
     assert "too large" in group.wait_for_state("stopped")["last_error"]
 
     db.call("ces.set_aside_event", group.group)

@@ -40,8 +40,8 @@ def test_a_snapshot_stops_at_a_row_that_the_filter_fails_on(db, mock):
 def test_a_filter_that_no_longer_compiles_sends_no_row(db, mock):
     db.execute("CREATE TABLE t (id int, source regclass); CREATE TABLE gone ()")
     stream = Stream.create(db, mock)
-    stream.add("t", row_filter="source = 'gone'::regclass")
-    db.execute("INSERT INTO t VALUES (1, 'gone')")
+    stream.add("t", row_filter="source <> 'gone'::regclass")
+    db.execute("INSERT INTO t VALUES (1, 't')")
     db.execute("DROP TABLE gone; INSERT INTO t VALUES (2, 't'), (3, 't')")
 
     error = stream.wait_for_state("stopped")["last_error"]

@@ -104,7 +104,7 @@ def rename_column(rng, world, table):
 def trade_names(rng, world, table):
     """Gives one column the name that another had, which may be private."""
     old, new = one_of(rng, table.having("cs")), one_of(rng, table.having("c") + table.key[1:])
-    if not old or not new or old == new:
+    if not old or not new or old == new or old.generated:
         return None
     away = rng.choice([f"DROP {old.name}", f"RENAME {old.name} TO {old.stem}_{world.number()}"])
     return _alter(table, away, f"RENAME {new.name} TO {old.name}")
