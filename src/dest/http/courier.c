@@ -148,6 +148,7 @@ finish_request(CesCourier *courier, Lane *lane, CURLcode result)
 	CesFault fault;
 	bool is_stored;
 
+	Assert(batch != NULL);
 	ces_http_end(lane->post.curl, result, &lane->post.reply);
 	ces_http_batch_close_body(batch, lane->sent_count);
 	is_stored = ces_webhook_judge(&lane->post.reply, courier->target.shown_url, &fault);
