@@ -1,6 +1,6 @@
 -- Starts, cancels and shows snapshots, which send a table's existing rows.
 
--- A request no longer counts once its table leaves the group.
+-- A request no longer counts once its table leaves the group, or is dropped while ces is not loaded.
 CREATE VIEW ces_internal.snapshots AS
 SELECT r.*, c.leaf, c.after, coalesce(c.rows_done, 0) AS rows_done, c.finished_at,
        c.start_lsn, c.halt_lsn, c.definition, c.files, m.ddl_events,
@@ -9,7 +9,8 @@ SELECT r.*, c.leaf, c.after, coalesce(c.rows_done, 0) AS rows_done, c.finished_a
                        WHERE (k.group_id, k.relid, k.table_id) = (r.group_id, r.relid, r.table_id)) AS is_awaited
 FROM ces.snapshot_request AS r
 JOIN ces.group_member AS m ON m.relid = r.relid::regclass AND m.group_id = r.group_id AND m.table_id = r.table_id
-LEFT JOIN ces.snapshot_cursor AS c ON (c.group_id, c.relid, c.snapshot_id) = (r.group_id, r.relid, r.snapshot_id);
+LEFT JOIN ces.snapshot_cursor AS c ON (c.group_id, c.relid, c.snapshot_id) = (r.group_id, r.relid, r.snapshot_id)
+WHERE EXISTS (SELECT FROM pg_class WHERE oid = r.relid OFFSET 0);
 
 CREATE VIEW ces_internal.unfinished_snapshots AS
 SELECT * FROM ces_internal.snapshots WHERE finished_at IS NULL AND NOT cancelled ORDER BY requested_lsn;

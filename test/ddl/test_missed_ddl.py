@@ -107,6 +107,21 @@ def test_a_table_left_unlogged_is_named_and_its_snapshot_has_its_rows(new_cluste
     assert db.column(fixes) == []
 
 
+def test_the_snapshot_of_a_table_dropped_unseen_ends(new_cluster, mock):
+    cluster = new_cluster()
+    db = cluster.create_database()
+    db.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    stream = Stream.create(db, mock)
+    db.call("ces.pause_stream_group", stream.group)
+    stream.add("t", snapshot=1)
+    with without_ces(cluster):
+        db.execute("DROP TABLE t")
+
+    db.call("ces.resume_stream_group", stream.group)
+    stream.wait_for_delivery()
+    assert wait_until(lambda: gaps(db, "stream")) == ["public.t"]
+
+
 def test_what_the_guards_saw_is_no_gap(db, mock):
     db.execute(FAMILY.format("t"))
     db.execute("""

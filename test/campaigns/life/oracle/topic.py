@@ -80,7 +80,9 @@ def _cloud_events(records, encoding, first_segment):
             if event.envelope["type"] == ROW_TYPE and (sender, position) in seen:
                 continue
             seen.add((sender, position))
-            if position < latest.get((event.partition, sender), ""):
+
+            # A repeat of a record without a key may land in another partition.
+            if event.records[0].key and position < latest.get((event.partition, sender), ""):
                 raise Violation("an event is out of order", event.envelope)
             latest[event.partition, sender] = position
             yield position, _from_event(event)
