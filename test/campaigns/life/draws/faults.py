@@ -4,6 +4,7 @@ import os
 import signal
 from contextlib import suppress
 
+import psycopg
 from confluent_kafka import KafkaError
 
 from harness import Api, MockBroker, wait_until
@@ -70,6 +71,14 @@ def run_without_ces(world, steps):
             sql(statements=each).run(world)
 
 
+def _could_drop(world, slot):
+    """A worker that was starting as the workers were turned off holds it for a moment."""
+    with suppress(psycopg.errors.ObjectInUse):
+        world.db.call("pg_drop_replication_slot", slot)
+        return True
+    return False
+
+
 @action
 def lose_slot(world, which):
     world.may_have_gaps, world.had_guards_throughout = True, False
@@ -80,7 +89,7 @@ def lose_slot(world, which):
         " AND database = current_database() ORDER BY 1"
     )
     if slots:
-        world.db.call("pg_drop_replication_slot", slots[which % len(slots)])
+        wait_until(lambda: _could_drop(world, slots[which % len(slots)]), what="a free slot")
     world.cluster.configure({"ces.workers_enabled": None})
 
 
