@@ -13,9 +13,9 @@ typedef struct CesSnapshotJob
 	MemoryContext memory; /* has the filter; NULL without one */
 	pg_uuid_t id;
 	CesGroup *group;
-	Oid relid;
 	XLogRecPtr requested_lsn;
 	TimestampTz requested_at;
+	Oid relid;
 	bool is_exact;
 	bool has_markers;  /* events mark its start and its end */
 	bool is_whole;	   /* it has no filter, and no row of it has been set aside */
@@ -23,9 +23,9 @@ typedef struct CesSnapshotJob
 
 	CesCursor read;
 	CesCursor acknowledged;
-	bool has_news; /* there is something to record */
 	TimestampTz retry_at;
 	TimestampTz moved_at; /* when "acknowledged" last moved, or the job was made or halted */
+	bool has_news;		  /* there is something to record */
 	bool is_held_up;	  /* its last step got nowhere */
 
 	/* See basis.c.  The reader must pass definition_lsn, which is invalid until we have looked. */
