@@ -23,7 +23,7 @@ ces_topic_name_is_valid(const char *name)
 {
 	Size length = strspn(name, TOPIC_CHARACTERS);
 
-	return name[length] == '\0' && length < CES_TOPIC_NAME_SIZE && strspn(name, ".") < length;
+	return length < CES_TOPIC_NAME_SIZE && name[length] == '\0' && strspn(name, ".") < length;
 }
 
 /* As in Debezium, a character that Kafka forbids becomes an underscore. */
