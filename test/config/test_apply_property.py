@@ -140,6 +140,10 @@ def meaning(db):
 def test_any_document_from_any_configuration(db, new_db, mock, apply, seed, rounds):
     rng = random.Random(seed)
     model = new_db()
+    # Under topic_options, ces asks the mock to create what is missing, which it cannot.
+    for name in ("g", "g0", "g1", "h", "h0", "h1"):
+        for side in ("", "ces-ddl.", "ces-outbox."):
+            mock.create_topic(side + name)
     for database in (db, model):
         database.execute(SCHEMA)
         database.call("sys.sp_enable_event_stream")
