@@ -313,7 +313,7 @@ ces_positions_probe_start(CesClient *client, CesProbePurpose purpose)
 {
 	CesTopicRequest request = {.name = CES_POSITIONS_TOPIC};
 	List *requests = list_make1(&request);
-	List *options = list_make2("partitions", "1");
+	List *options = lappend(list_make1("partitions"), "1");
 	CesProbe *probe = ces_probe_start_with(client, requests, purpose, options);
 
 	list_free(requests);

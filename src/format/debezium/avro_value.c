@@ -23,7 +23,7 @@ append_float(CesBuffer *buffer, float8 number, bool is_single)
 	float4 single = (float4) number;
 	uint32 single_bits;
 	uint64 bits;
-	char bytes[sizeof(bits)];
+	char bytes[sizeof(bits)] = {0};
 
 	memcpy(&single_bits, &single, sizeof(single));
 	memcpy(&bits, &number, sizeof(number));
