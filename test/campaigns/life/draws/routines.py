@@ -23,6 +23,8 @@ def _skipped(partitions):
 
 @action
 def create_group(world, name, partitions, options):
+    if isinstance(world.broker, Kafka):
+        world.broker.thaw()
     topics = [world.broker.new_topic(partitions)]
     location = f"{world.broker.address}/{topics[0]}"
     if options["encoding"].startswith("Debezium") and not world.site.is_first_release:
