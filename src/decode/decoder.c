@@ -384,6 +384,15 @@ is_own_write(LogicalDecodingContext *context, RepOriginId origin)
 	return origin == CES_OWN_ORIGIN;
 }
 
+/*
+ * When PostgreSQL 18 discards a large transaction that it knows to have aborted, it marks the
+ * subtransactions as streamed.  Their abort then fails for a plugin that takes no streams.
+ */
+static void
+ignore_stream_abort(ReorderBuffer *buffer, ReorderBufferTXN *txn, XLogRecPtr lsn)
+{
+}
+
 void
 ces_decoder_set_callbacks(OutputPluginCallbacks *callbacks)
 {
@@ -414,6 +423,7 @@ ces_decoder_attach(LogicalDecodingContext *context, CesSink *sink, List *epochs)
 	ces_relations_open();
 	ces_history_open();
 	MemoryContextSwitchTo(previous);
+	context->reorder->stream_abort = ignore_stream_abort;
 }
 
 /* Lets the sink read from TOAST tables.  The caller keeps "ended" in step with the log. */

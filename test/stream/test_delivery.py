@@ -151,3 +151,16 @@ def test_each_database_gets_its_own_changes(db, new_db, kafka, orders):
     other_db.execute("INSERT INTO orders VALUES (2)")
     assert ids(orders.events()) == [1]
     assert ids(other_orders.events()) == [2]
+
+
+def test_a_large_rollback_with_savepoints_holds_nothing_up(db, mock):
+    db.execute(f"ALTER DATABASE {db.name} SET logical_decoding_work_mem = '64kB'")
+    db.execute("CREATE TABLE t (id int)")
+    stream = Stream.create(db, mock, "t")
+    db.call("ces.pause_stream_group", stream.group)
+    db.execute("""BEGIN; SAVEPOINT s; INSERT INTO t VALUES (0); RELEASE s;
+                  INSERT INTO t SELECT generate_series(1, 5000); ROLLBACK""")
+    db.execute("INSERT INTO t VALUES (1)")
+    db.call("ces.resume_stream_group", stream.group)
+    stream.wait_for_delivery(10)
+    assert [event.current for event in stream.events()] == [{"id": "1"}]
