@@ -162,7 +162,7 @@ def test_schemas_and_records_are_debeziums(db, kafka, apicurio):
             # Most of the samples' years do not fit into 64 bits of nanoseconds.
             is_narrow = variant.options.get("time.precision.mode") == "nanoseconds"
             names = [*list(tables)[is_narrow:], "defaults"]
-            prefix = "9-v_9" if variant.options is unicode_names else f"v{number}"
+            prefix = "9-v_9" if variant.options is unicode_names else f"avro{number}"
             debezium = connectors.enter_context(Debezium.prepare(connect, db, names))
             create_paused_group(db, kafka, apicurio, prefix, variant, names)
             running.append((debezium, prefix, variant))

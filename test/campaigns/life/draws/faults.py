@@ -3,6 +3,7 @@
 import os
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 import psycopg
 from confluent_kafka import KafkaError
@@ -36,11 +37,22 @@ def kill_worker(world, which):
     """The postmaster then ends all its children, and recovers."""
     world.finish_open()
     cluster, position = world.cluster, world.cluster.log_position()
+
+    def has_recovered(pid):
+        """A worker that was ending anyway has crashed nothing."""
+        is_gone = not Path(f"/proc/{pid}").exists()
+        was_killed = "terminated by signal 9" in cluster.log(position)
+        if is_gone and not was_killed:
+            # The postmaster logs a death before it takes the next connection.
+            with suppress(psycopg.OperationalError):
+                world.db.connect().close()
+            return "terminated by signal 9" not in cluster.log(position)
+        return "ready to accept connections" in cluster.log(position)
+
     if pid := _worker(world, which):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
-            ready = "ready to accept connections"
-            wait_until(lambda: ready in cluster.log(position), 90, "recovery")
+            wait_until(lambda: has_recovered(pid), 90, "recovery")
 
 
 @action
