@@ -76,6 +76,9 @@ ALTER TABLE ces.credential_key SET LOGGED, REPLICA IDENTITY FULL, ENABLE ROW LEV
 COMMENT ON TABLE ces.credential_key IS 'the key that encrypts secrets';
 DROP SEQUENCE ces.credential_key_1, ces.credential_key_2;
 UPDATE ces.credential_secret SET sealed = '\x00'::bytea || sealed;
+ALTER TABLE ces.credential_secret DROP CONSTRAINT credential_secret_pkey;
+ALTER TABLE ces.credential_secret ALTER secret_id DROP NOT NULL, ADD CHECK (secret_id IS NOT NULL), REPLICA IDENTITY FULL;
+CREATE UNIQUE INDEX credential_secret_pkey ON ces.credential_secret (secret_id);
 ALTER TABLE ces.tracker ADD topic text COLLATE "C", ADD topic_key text COLLATE "C";
 CREATE INDEX tracker_topic ON ces.tracker (topic_key, topic);
 

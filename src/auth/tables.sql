@@ -25,13 +25,15 @@ GRANT SELECT ON ces.credential_config TO pg_database_owner;
 
 -- A dump has neither of the next two tables, so a restored credential has no secret, owner or grants.
 -- Row security with no policy keeps pg_read_all_data out.  That role could still read the column's
--- statistics or a TOAST table, so it has neither.
+-- statistics or a TOAST table, so it has neither.  pg_repack fails on such a table once VACUUM FULL has
+-- rewritten it, and skips one that has no primary key.
 CREATE TABLE ces.credential_secret (
-    secret_id uuid PRIMARY KEY,
+    secret_id uuid CHECK (secret_id IS NOT NULL),
     owner oid NOT NULL,
     sealed bytea NOT NULL
 );
-ALTER TABLE ces.credential_secret ENABLE ROW LEVEL SECURITY,
+CREATE UNIQUE INDEX credential_secret_pkey ON ces.credential_secret (secret_id);
+ALTER TABLE ces.credential_secret REPLICA IDENTITY FULL, ENABLE ROW LEVEL SECURITY,
     ALTER sealed SET STATISTICS 0, ALTER sealed SET STORAGE PLAIN;
 COMMENT ON TABLE ces.credential_secret IS 'each credential''s owner and encrypted secret';
 

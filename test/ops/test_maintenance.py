@@ -255,6 +255,14 @@ def test_all_tables_move_once_the_readers_have_caught_up(site):
     site.check()
 
 
+def test_pg_repack_follows_vacuum_full(db):
+    require_pg_repack(db)
+    db.call("ces.create_credential", "key", identity="name", secret="word")
+    db.execute("VACUUM FULL ces.credential_secret")
+    db.run("pg_repack", "--table=ces.credential_secret", "--table=ces.credential_grant")
+    assert db.column("SELECT is_set FROM ces.credentials") == [True]
+
+
 def test_a_worker_gives_way_in_a_deadlock_with_reindex(db, mock):
     """The worker has read the table by its index, and goes on to write to it."""
     db.execute("CREATE TABLE t (id int PRIMARY KEY)")
