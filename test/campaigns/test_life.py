@@ -45,7 +45,7 @@ def report(name, failed):
     return f"{script} ({len(failed.steps)} steps): {failed.violation}"
 
 
-@pytest.mark.skipif(SCRIPT, reason="a script is run instead")
+@pytest.mark.skipif(bool(SCRIPT), reason="a script is run instead")
 @pytest.mark.timeout(120 + HISTORIES * (30 + SHRINK_SECONDS))
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_histories(site, shard):

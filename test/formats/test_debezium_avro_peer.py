@@ -151,9 +151,9 @@ def test_schemas_and_records_are_debeziums(db, kafka, apicurio):
     tables = create_avro_tables(db)
     reader = Reader.of_url(apicurio.url)
     unicode_names = {f"{kind}.name.adjustment.mode": "avro_unicode" for kind in ("schema", "field")}
-    for topic in HEARTBEAT_TOPICS:
+    # An earlier test's last heartbeat may have made one of these again.
+    for topic in {*HEARTBEAT_TOPICS, *(f"real.{t}" for t in HEARTBEAT_TOPICS)} - {*kafka.topics()}:
         kafka.create_topic(topic)
-        kafka.create_topic(f"real.{topic}")
 
     found = []
     with Connect(kafka, with_avro=True) as connect, ExitStack() as connectors:
@@ -162,7 +162,7 @@ def test_schemas_and_records_are_debeziums(db, kafka, apicurio):
             # Most of the samples' years do not fit into 64 bits of nanoseconds.
             is_narrow = variant.options.get("time.precision.mode") == "nanoseconds"
             names = [*list(tables)[is_narrow:], "defaults"]
-            prefix = "9-v_9" if variant.options is unicode_names else f"avro{number}"
+            prefix = "9-v_9" if variant.options is unicode_names else f"v{number}"
             debezium = connectors.enter_context(Debezium.prepare(connect, db, names))
             create_paused_group(db, kafka, apicurio, prefix, variant, names)
             running.append((debezium, prefix, variant))
