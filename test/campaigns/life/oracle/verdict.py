@@ -83,6 +83,15 @@ def _settle(world):
         raise Violation(f"it never gets level: {states}", status) from None
 
 
+def _wait_for_gaps(world):
+    """A gap that the worker finds in the log is stored with its next position."""
+    delivered = world.db.value("SELECT pg_current_wal_flush_lsn()")
+    confirmed = """SELECT bool_and(confirmed_flush_lsn >= %s) FROM pg_replication_slots
+                   WHERE database = current_database() AND slot_name LIKE 'ces_stream_%%'"""
+    world.db.execute("SELECT txid_current()")
+    wait_until(lambda: world.db.value(confirmed, delivered), _PATIENCE, "the slot to follow")
+
+
 def _lift_obstacles(world):
     world.finish_open()
     world.writer.stop()
@@ -137,6 +146,8 @@ def check_server(world):
 def judge(world):
     _lift_obstacles(world)
     _settle(world)
+    if world.groups and not world.had_guards_throughout:
+        _wait_for_gaps(world)
     for _ in range(2):
         needs = streams.check(world)
         for name, table in needs:
