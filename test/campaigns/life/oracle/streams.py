@@ -74,6 +74,9 @@ def _check_member(world, name, table, changes):
     """Returns false if the consumer has been told that it needs a snapshot, and does."""
     group = world.groups[name]
     member = group.members[table.stem]
+    if "row_filter" in member.options and not table.column(LEVEL):
+        # It was dropped while ces was not loaded, so no row can be judged or sent.
+        return True
     comparison = Comparison(world.catalog, table.stem, _sent_columns(world, group, table, member))
     is_new = not world.site.is_first_release
     has_markers = announces_ddl(group) and not is_debezium(group) and is_new
