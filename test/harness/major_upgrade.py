@@ -1,4 +1,4 @@
-"""pg_upgrade, by the steps of docs/operations.md."""
+"""pg_upgrade, by the steps of docs/upgrading.md."""
 
 from .cluster import Cluster
 from .waiting import wait_until
