@@ -17,7 +17,7 @@ LARGE = "é" * 300_000
 @pytest.fixture
 def consume(db, kafka):
     """Returns what the consumer prints for these values, when they lie in one partition."""
-    page = (Path(__file__).parents[2] / "docs/formats.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/consuming.md").read_text()
     (script,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     end = {"type": "end", "source": "/", "operation": "END", "data": "{}"}
     end |= {"logicalid": f"{'f' * 36}:{'0' * 20}:{1:020}", "segmentindex": 1, "finalsegment": True}

@@ -17,7 +17,7 @@ from harness.ports import HOST
 
 pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "from-debezium.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "sinks.md").read_text()
 PARTITIONS = 4
 TABLES = ["orders", "codes"]
 DEFINITIONS = """

@@ -1,6 +1,7 @@
 """The manual's SQL runs, and its links lead somewhere.
 
 A page's ```sql blocks run in order through psql; ```sql no-run marks one that does not.
+An ```output block must be among what psql prints.
 """
 
 import re
@@ -14,16 +15,23 @@ from harness.installation import CHECKOUT
 
 pytest_plugins = ["harness.secured_fixtures"]
 
-PAGES = sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")])
+PAGES = sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md")])
 
 FENCE = re.compile(r"^( *)```([^\n]*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 ADDRESS = re.compile(
-    r"(registry|hooks)\.example\.com|"
+    r"(registry|hooks|sso)\.example\.com|"
     r"[\w.-]+\.servicebus\.windows\.net(:\d+)?|[\w.-]+:909\d(,[\w.-]+:909\d)*"
 )
 
-ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, paid boolean);"
+ORDERS = "CREATE TABLE orders (id int PRIMARY KEY, item text);"
 STREAMING = "SELECT sys.sp_enable_event_stream();"
+
+# The table and the group that docs/streaming.md makes.
+SHOP = f"""{ORDERS} {STREAMING}
+    SELECT sys.sp_create_event_stream_group('shop', 'Kafka', 'localhost:9092/orders');
+    SELECT sys.sp_add_object_to_event_stream_group('shop', 'public.orders');
+    INSERT INTO orders VALUES (1, 'teapot');
+    SELECT ces.wait_for_delivery();"""
 
 GUID = "00000000-0000-4000-8000-000000000000"
 REPLACEMENTS = {
@@ -34,60 +42,40 @@ REPLACEMENTS = {
     "'AzureEventHubs', ''": "'AzureEventHubs', 'localhost:9093/es_1'",
 }
 
-
-def groups(*names):
-    call = "SELECT sys.sp_create_event_stream_group('{0}', 'Kafka', 'localhost:9092/{0}');"
-    return STREAMING + "".join(call.format(name) for name in names)
-
-
-# What a page's examples take for granted.
+# What a page's examples take for granted, where that is not SHOP.
 GIVEN = {
-    "configuration.md": ORDERS + "CREATE TABLE users (id int PRIMARY KEY, password_hash text);",
-    "avro.md": ORDERS + STREAMING,
-    "webhooks.md": ORDERS + STREAMING,
-    "destinations.md-1": ORDERS,
-    "destinations.md-3": STREAMING,
-    "destinations.md-4": STREAMING,
-    "destinations.md-5": STREAMING,
-    "from-debezium.md": ORDERS
+    "README.md": "",
+    "docs/avro.md": ORDERS,
+    "docs/configuration.md": ORDERS
+    + "CREATE TABLE users (id int PRIMARY KEY, password_hash text);",
+    "docs/destinations.md": ORDERS,
+    "docs/exactly-once.md": ORDERS,
+    "docs/from-debezium.md": ORDERS
     + """SELECT pg_create_logical_replication_slot('debezium', 'pgoutput');
          CREATE PUBLICATION dbz_publication FOR TABLE orders;""",
-    "exactly-once.md": ORDERS + STREAMING,
-    "large-values.md": groups("orders"),
-    "formats.md": groups("orders"),
-    "security.md": "CREATE ROLE shop_owner;",
-    "selecting.md": ORDERS
-    + groups("eu", "audit", "orders")
-    + """CREATE TABLE customers (id int PRIMARY KEY, password_hash text, notes text,
-                                 region text, is_test boolean);
-         CREATE TABLE patients (ssn text PRIMARY KEY, phone text, name text, note text);
-         CREATE TABLE visits (ssn text); CREATE TABLE readings (sensor int, taken_at date);
-         CREATE SCHEMA sales CREATE TABLE leads (id int PRIMARY KEY);
-         CREATE ROLE app;""",
+    "docs/from-sql-server.md": ORDERS,
+    "docs/installing.md": "",
+    "docs/sinks.md": ORDERS,
+    "docs/streaming.md": "",
+    "docs/webhooks.md": ORDERS,
 }
 
 # test_cdc_manual.py runs this one, and checks its results.
-TESTED_ELSEWHERE = {"cdc.md"}
+TESTED_ELSEWHERE = {"docs/cdc.md"}
 
-# Their blocks are alternatives, so each gets a database of its own, and a number.
-ALTERNATIVES = {"destinations.md"}
+# These are not about a task that begins in SQL.
+NO_FIRST_EXAMPLE = {"architecture", "failover", "installing", "performance", "upgrading"}
+
+
+def name_of(page):
+    return str(page.relative_to(CHECKOUT))
 
 
 def blocks(page, *kinds):
     return [text for _, kind, text in FENCE.findall(page.read_text()) if kind.strip() in kinds]
 
 
-def scripts():
-    for page in PAGES:
-        found = [] if page.name in TESTED_ELSEWHERE else blocks(page, "sql")
-        if page.name in ALTERNATIVES:
-            for number, block in enumerate(found, 1):
-                yield f"{page.name}-{number}", block
-        elif found:
-            yield page.name, "\n".join(found)
-
-
-SCRIPTS = dict(scripts())
+RUN_HERE = [page for page in PAGES if blocks(page, "sql") and name_of(page) not in TESTED_ELSEWHERE]
 
 
 @pytest.fixture
@@ -103,23 +91,34 @@ def run_examples(secured_cluster, mock, tmp_path, monkeypatch):
         for text, replacement in REPLACEMENTS.items():
             script = script.replace(text, replacement)
         (tmp_path / "page.sql").write_text(ADDRESS.sub(mock.address, script))
-        db.run("psql", "-X", "-v", "ON_ERROR_STOP=1", "-f", "page.sql")
-        return db
+        return db, db.run("psql", "-X", "-v", "ON_ERROR_STOP=1", "-f", "page.sql")
 
     yield run
     db.drop()
     secured_cluster.check_no_crash()
 
 
-@pytest.mark.parametrize("name", SCRIPTS)
-def test_the_examples_run(run_examples, mock, name):
-    db = run_examples(f"{GIVEN.get(name, '')}\n{SCRIPTS[name]}")
+@pytest.mark.parametrize("page", RUN_HERE, ids=name_of)
+def test_the_examples_run(run_examples, mock, page):
+    db, output = run_examples("\n".join([GIVEN.get(name_of(page), SHOP), *blocks(page, "sql")]))
+
+    for shown in blocks(page, "output"):
+        assert shown in re.sub(r" +$", "", output, flags=re.MULTILINE)
 
     # The mock takes no logins; test_logins.py has those.
     for group in db.column("SELECT name FROM ces.group_config WHERE credential IS NULL"):
         assert db.call("ces.wait_for_delivery", "30 s", group)
-    if name == "README.md":
-        assert list(read_events(mock.records(db.value("SELECT topic FROM ces.group_config"))))
+    if name_of(page) in ("README.md", "docs/streaming.md"):
+        assert list(read_events(mock.records("orders")))
+
+
+def test_each_task_page_begins_with_an_example_that_runs():
+    def first_sql(page):
+        kinds = (kind for _, kind, _ in FENCE.findall(page.read_text()))
+        return next((kind for kind in kinds if kind.startswith("sql")), None)
+
+    pages = [page for page in CHECKOUT.glob("docs/*.md") if page.stem not in NO_FIRST_EXAMPLE]
+    assert [page.name for page in pages if first_sql(page) != "sql"] == []
 
 
 def test_an_address_that_is_not_replaced_is_not_stored(run_examples):
@@ -136,7 +135,7 @@ def test_examples_that_are_not_run_name_what_exists(db):
         UNION SELECT name FROM pg_settings
     """)
     unknown = [
-        (page.name, name)
+        (name_of(page), name)
         for page in PAGES
         for block in blocks(page, "sql no-run")
         for name in re.findall(r"\b(?:ces|sys)\.\w+", block)
@@ -164,7 +163,7 @@ def broken_links(page):
             yield link
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_relative_links_resolve(page):
     assert list(broken_links(page)) == []
 

@@ -4,7 +4,7 @@ import re
 
 from ..step import Violation
 
-# The tables of docs/ddl.md and docs/cdc.md.
+# The tables of docs/reference/ddl.md and docs/reference/cdc.md.
 _REFUSED_BY_DEFAULT = re.compile(
     r"^cannot .*(which is tracked by|of (stream group|capture instance) )"
 )
