@@ -13,6 +13,7 @@
 #include "format/format.h"
 
 PG_FUNCTION_INFO_V1(ces_sql_encodings);
+PG_FUNCTION_INFO_V1(ces_sql_format_has_truncations);
 PG_FUNCTION_INFO_V1(ces_sql_group_exists);
 PG_FUNCTION_INFO_V1(ces_sql_parse_format_options);
 PG_FUNCTION_INFO_V1(ces_sql_side_topics);
@@ -45,6 +46,14 @@ Datum
 ces_sql_group_exists(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_BOOL(ces_group_load(PG_GETARG_UUID_P(0)) != NULL);
+}
+
+Datum
+ces_sql_format_has_truncations(PG_FUNCTION_ARGS)
+{
+	const CesGroupConfig *group = ces_group_load(PG_GETARG_UUID_P(0));
+
+	PG_RETURN_BOOL(group != NULL && ces_format_extras(group).has_truncations);
 }
 
 /* Arguments: the options as typed, and the encoding. */

@@ -16,10 +16,12 @@ CREATE FUNCTION ces_internal.format_option(g ces.group_config, name text) RETURN
 RETURN (SELECT (g).format_options[i + 1] FROM generate_series(1, cardinality((g).format_options), 2) AS i
         WHERE (g).format_options[i] = name);
 
+CREATE FUNCTION ces_internal.format_has_truncations(group_id uuid) RETURNS boolean
+LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'ces_sql_format_has_truncations';
+
 -- Whether the group sends Debezium's record of a truncation, which has no key.
 CREATE FUNCTION ces_internal.sends_truncations(g ces.group_config) RETURNS boolean STABLE
-RETURN ces_internal.has_debezium_keys(g)
-       AND ces_internal.format_option(g, 'skipped.operations') IS DISTINCT FROM 't' AND ces_internal.format_option(g, 'flatten') IS NULL
+RETURN ces_internal.format_has_truncations((g).group_id)
        AND EXISTS (SELECT FROM ces.group_member AS m WHERE m.group_id = (g).group_id AND m.ddl_events);
 
 -- The group's encoding and partitioning must be set.

@@ -153,7 +153,7 @@ ces_debezium_describe_extras(const CesGroupConfig *group, CesFormatExtras *extra
 	const List *chosen = group->format_options;
 	const char *prefix = topic_prefix(group);
 
-	/* stream/truncation.sql gives the reason, and ces_internal.sends_truncations() must agree. */
+	/* stream/truncation.sql gives the reason. */
 	extras->has_truncations =
 		choice_of(SKIPPED_OPERATIONS) != SKIP_TRUNCATIONS && !boolean_of(FLATTEN);
 	extras->needs_deletes = !extras->has_truncations;
