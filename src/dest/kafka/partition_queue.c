@@ -6,7 +6,7 @@
  * records are about to come.  It keeps one batch on its way to a partition, and its thread spins
  * while another waits, so the next batch waits here too.
  *
- * rd_kafka_produce_batch() would be cheaper, but takes no headers.  An interceptor cannot supply
+ * rd_kafka_produce_batch() is the cheaper call, but takes no headers.  An interceptor cannot supply
  * them: it may not change a message, and with one a failed rd_kafka_new() frees memory twice.
  *
  * A broker checks a producer's sequence numbers only once it has stored a batch of that producer's
@@ -37,6 +37,8 @@
 
 /* With fewer records than this on their way to a partition, librdkafka sends another request. */
 #define PIPELINED_RECORDS 5
+
+#define RECORDS_PER_RUN 64
 
 /* Whether the broker knows our producer in a partition. */
 typedef enum Standing
@@ -70,6 +72,13 @@ typedef struct Request
 	int records;
 } Request;
 
+/* Records without headers, which librdkafka is about to get in one call. */
+typedef struct Run
+{
+	int count;
+	rd_kafka_message_t messages[RECORDS_PER_RUN];
+} Run;
+
 static inline bool
 is_gathering(const CesPartitionQueue *queue)
 {
@@ -95,16 +104,46 @@ ces_queue_destroy(CesPartitionQueue *queue)
 }
 
 static void
-produce(CesPartitionQueue *queue, const CesSpooled *record, int64 unix_time_ms)
+hand_over_run(CesPartitionQueue *queue, Run *run)
+{
+	CesQueueSet *queues = queue->set;
+	const rd_kafka_message_t *message = run->messages;
+	int count = run->count;
+
+	run->count = 0;
+	if (count == 0 || queues->refused != NULL ||
+		rd_kafka_produce_batch(queue->topic, queue->partition, 0, run->messages, count) == count)
+		return;
+
+	/* It would go on after a record that is too large, but delivery gives us none. */
+	while (message->err == RD_KAFKA_RESP_ERR_NO_ERROR)
+		message++;
+	queues->refused = message->_private;
+	queues->refusal = message->err;
+}
+
+static void
+produce(CesPartitionQueue *queue, const CesSpooled *record, Run *run, int64 unix_time_ms)
 {
 	CesQueueSet *queues = queue->set;
 	CesHeaderPool *pool = record->header_pool;
 	rd_kafka_headers_t *headers;
 
+	if (pool != NULL || run->count == RECORDS_PER_RUN)
+		hand_over_run(queue, run);
 	if (unlikely(queues->refused != NULL))
 		return;
+	if (pool == NULL)
+	{
+		run->messages[run->count++] = (rd_kafka_message_t){.payload = (void *) record->value.data,
+														   .len = record->value.length,
+														   .key = (void *) record->key.data,
+														   .key_len = record->key.length,
+														   ._private = record->receipt};
+		return;
+	}
 
-	headers = pool ? ces_headers_take(pool) : NULL;
+	headers = ces_headers_take(pool);
 	queues->refusal =
 		rd_kafka_producev(queues->handle, RD_KAFKA_V_RKT(queue->topic),
 						  RD_KAFKA_V_PARTITION(queue->partition),
@@ -117,8 +156,7 @@ produce(CesPartitionQueue *queue, const CesSpooled *record, int64 unix_time_ms)
 		return;
 
 	queues->refused = record->receipt;
-	if (headers)
-		ces_headers_return(pool, headers);
+	ces_headers_return(pool, headers);
 }
 
 /* Returns whether the batch may have the record, and counts it if so. */
@@ -151,15 +189,18 @@ send_batch(CesPartitionQueue *queue)
 	int64 unix_time_ms = (now + CES_UNIX_EPOCH_USECS) / 1000;
 	Request request = {0};
 	const CesSpooled *record;
+	Run run;
 
 	/* A partition has one batch on its way at a time. */
 	Assert(is_gathering(queue));
 	dlist_delete(&queue->link);
+	run.count = 0;
 	while ((record = ces_spool_peek(&queue->spool)) != NULL && admit(queue, record, &request))
 	{
-		produce(queue, record, unix_time_ms);
+		produce(queue, record, &run, unix_time_ms);
 		ces_spool_take(&queue->spool);
 	}
+	hand_over_run(queue, &run);
 	Assert(queue->standing != UNKNOWN || queue->records_in_flight == 1);
 	queue->set->bytes_in_flight += queue->bytes_in_flight;
 	queue->has_live_records &= queue->spool.waiting_records > 0;
