@@ -1,10 +1,11 @@
 /*
  * digits.h
- *		Writes numbers of a fixed width.  Each function returns the end of what it wrote.
+ *		Writes numbers.  Each function returns the end of what it wrote.
  */
 #ifndef CES_COMMON_DIGITS_H
 #define CES_COMMON_DIGITS_H
 
+#include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
 
 #include "common/buffer.h"
@@ -56,6 +57,60 @@ static inline char *
 ces_put_four_digits(char *out, uint32 number)
 {
 	return ces_put_two_digits(ces_put_two_digits(out, number / 100), number % 100);
+}
+
+#define CES_EIGHT_DIGITS UINT64CONST(100000000)
+
+/* Each byte of the result is one digit of a number below CES_EIGHT_DIGITS, the last one lowest. */
+static inline uint64
+ces_split_digits(uint64 number)
+{
+	uint64 fours = number / 10000 << 32 | number % 10000;
+	uint64 hundreds = (fours * 10486 >> 20) & UINT64CONST(0x0000007F0000007F);
+	uint64 twos = hundreds << 16 | (fours - 100 * hundreds);
+	uint64 tens = (twos * 103 >> 10) & UINT64CONST(0x000F000F000F000F);
+
+	return tens << 8 | (twos - 10 * tens);
+}
+
+/* Writes the last "count" of those digits.  It overwrites eight bytes all the same. */
+static inline char *
+ces_put_split_digits(char *out, uint64 digits, int count)
+{
+	digits = pg_hton64((digits + CES_EACH_BYTE('0')) << BITS_PER_BYTE * (8 - count));
+	memcpy(out, &digits, sizeof(digits));
+	return out + count;
+}
+
+static inline char *
+ces_put_leading_digits(char *out, uint64 number)
+{
+	uint64 digits = ces_split_digits(number);
+
+	return ces_put_split_digits(out, digits, pg_leftmost_one_pos64(digits | 1) / BITS_PER_BYTE + 1);
+}
+
+/* These two need room for MAXINT8LEN bytes, whatever the number. */
+static inline char *
+ces_put_unsigned(char *out, uint64 number)
+{
+	uint64 high = number / CES_EIGHT_DIGITS;
+
+	if (high == 0)
+		return ces_put_leading_digits(out, number);
+	if (high < CES_EIGHT_DIGITS)
+		out = ces_put_leading_digits(out, high);
+	else
+		out = ces_put_split_digits(ces_put_leading_digits(out, high / CES_EIGHT_DIGITS),
+								   ces_split_digits(high % CES_EIGHT_DIGITS), 8);
+	return ces_put_split_digits(out, ces_split_digits(number % CES_EIGHT_DIGITS), 8);
+}
+
+static inline char *
+ces_put_integer(char *out, int64 number)
+{
+	*out = '-';
+	return ces_put_unsigned(out + (number < 0), number < 0 ? -(uint64) number : (uint64) number);
 }
 
 #endif

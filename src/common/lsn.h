@@ -47,16 +47,9 @@ ces_lsn_bytes(Datum lsn)
 static inline char *
 ces_put_lsn(char *out, uint16 epoch, XLogRecPtr position)
 {
-	CesLsn lsn;
-
-	ces_lsn_set(&lsn, epoch, position);
-	for (int i = 0; i < CES_LSN_SIZE; i++)
-	{
-		if (i > 0 && i % 4 == 0)
-			*out++ = ':';
-		out = ces_put_hex_digits(out, lsn.bytes[i], 2, 'A');
-	}
-	return out;
+	out = ces_put_hex_digits(out, (uint32) epoch << 16 | position >> 48, 8, 'A');
+	out = ces_put_hex_digits(ces_put_literal(out, ":"), position >> 16, 8, 'A');
+	return ces_put_hex_digits(ces_put_literal(out, ":"), position, 4, 'A');
 }
 
 #endif

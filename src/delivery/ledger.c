@@ -42,22 +42,34 @@ new_ticket(void)
 	return ticket;
 }
 
-/* A snapshot's rows are not in the log: they stand just after what has been sent of it. */
-CesTicket
-ces_ledger_describe(const CesLedger *ledger, const CesRecord *record)
+/*
+ * Fills in the record's ticket.  A snapshot's rows are not in the log: they stand just after what
+ * has been sent of it.
+ */
+static pg_attribute_always_inline void
+describe(const CesLedger *ledger, const CesRecord *record, CesTicket *ticket)
 {
 	const CesTransaction *transaction = record->transaction;
 	bool is_snapshot = transaction->snapshot_id != NULL;
 
-	return (CesTicket){.receipt.is_snapshot = is_snapshot,
-					   .position = is_snapshot
-									   ? (CesPosition){ledger->sent.lsn, ledger->sent.sequence + 1}
-									   : (CesPosition){transaction->commit_lsn, record->sequence},
-					   .begin_lsn = transaction->begin_lsn,
-					   .commit_time = transaction->commit_time,
-					   .relid = record->relid,
-					   .bytes = Min(record->key.length + record->value.length, MaxAllocSize),
-					   .completes_event = record->completes_event};
+	*ticket =
+		(CesTicket){.receipt.is_snapshot = is_snapshot,
+					.position.lsn = is_snapshot ? ledger->sent.lsn : transaction->commit_lsn,
+					.position.sequence = is_snapshot ? ledger->sent.sequence + 1 : record->sequence,
+					.begin_lsn = transaction->begin_lsn,
+					.commit_time = transaction->commit_time,
+					.relid = record->relid,
+					.bytes = Min(record->key.length + record->value.length, MaxAllocSize),
+					.completes_event = record->completes_event};
+}
+
+CesTicket
+ces_ledger_describe(const CesLedger *ledger, const CesRecord *record)
+{
+	CesTicket ticket;
+
+	describe(ledger, record, &ticket);
+	return ticket;
 }
 
 CesTicket *
@@ -65,7 +77,7 @@ ces_ledger_add(CesLedger *ledger, const CesRecord *record)
 {
 	CesTicket *ticket = new_ticket();
 
-	*ticket = ces_ledger_describe(ledger, record);
+	describe(ledger, record, ticket);
 	Assert(ces_position_precedes(ledger->sent, ticket->position));
 	if (ledger->oldest == NULL)
 		ledger->oldest = ticket;
@@ -88,8 +100,8 @@ void
 ces_ledger_acknowledge(CesLedger *ledger, CesTicket *ticket)
 {
 	Assert(!ticket->is_acknowledged);
-	ticket->is_acknowledged = true;
 	ledger->memory -= ticket->bytes;
+	ticket->is_acknowledged = true;
 }
 
 static void

@@ -65,14 +65,21 @@ void
 ces_send_message(CesOutlet *outlet, CesChannel *channel, CesMessage *message, CesBuffer *scratch)
 {
 	const CesFormat *format = message->format;
+
+	/* Every field is named, or the compiler would first clear the whole with a slow instruction. */
 	CesRecord record = {.target = message->target,
+						.key = {NULL, 0},
+						.partition_key = {NULL, 0},
+						.value = {NULL, 0},
 						.content_type = format->content_type,
 						.schemas = {message->schemas[CES_KEY_PART],
 									message->schemas[CES_VALUE_PART]},
 						.to_all_partitions = message->to_all_partitions,
 						.transaction = &channel->id_base.stamp->transaction,
 						.sequence = message->sequence,
-						.relid = message->relid};
+						.relid = message->relid,
+						.segment = 0,
+						.completes_event = false};
 
 	if (!message->has_key && ces_format_can_segment(format) &&
 		message->data.length > channel->max_record_bytes - envelope_bytes(message))

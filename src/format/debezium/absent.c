@@ -37,7 +37,7 @@ as_text(CesText bytes)
 static CesConnectValue
 literal(CesText placeholder)
 {
-	return (CesConnectValue){.kind = CES_VALUE_LITERAL, .text = as_text(placeholder)};
+	return ces_connect_literal(as_text(placeholder));
 }
 
 static CesConnectValue

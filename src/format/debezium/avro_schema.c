@@ -47,7 +47,7 @@ append_string(Writer *writer, CesText text)
 {
 	CesConnectValue value = ces_connect_string(text);
 
-	ces_json_append_value(&writer->out, NULL, &value);
+	ces_json_append_value(&writer->out, NULL, value);
 }
 
 static void
@@ -88,12 +88,12 @@ append_scalar(Writer *writer, const CesConnectSchema *schema, CesConnectValue va
 {
 	if (value.kind == CES_VALUE_BYTES)
 	{
-		char *text = palloc(2 * value.text.length);
+		char *text = palloc(2 * (Size) value.length);
 		char *out = text;
 
-		for (Size i = 0; i < value.text.length; i++)
+		for (Size i = 0; i < (Size) value.length; i++)
 		{
-			uint8 byte = value.text.data[i];
+			uint8 byte = value.data[i];
 
 			if (IS_HIGHBIT_SET(byte))
 				*out++ = (char) (0xC0 | byte >> 6);
@@ -101,7 +101,7 @@ append_scalar(Writer *writer, const CesConnectSchema *schema, CesConnectValue va
 		}
 		value = ces_connect_string((CesText){text, out - text});
 	}
-	ces_json_append_value(&writer->out, schema, &value);
+	ces_json_append_value(&writer->out, schema, value);
 }
 
 /* That is the schema's own default, or else the least that it allows. */
@@ -186,7 +186,7 @@ append_connect_properties(Writer *writer, const CesConnectSchema *schema, const 
 	{
 		/* Here, unlike in Avro's own default, bytes are in Base64. */
 		append_label(writer, "connect.default");
-		ces_json_append_value(&writer->out, schema, &schema->default_value);
+		ces_json_append_value(&writer->out, schema, schema->default_value);
 	}
 	append_property(writer, "connect.name", name);
 	if (schema->type == CES_CONNECT_INT8 || schema->type == CES_CONNECT_INT16)

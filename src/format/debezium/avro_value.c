@@ -42,9 +42,7 @@ append_float(CesBuffer *buffer, float8 number, bool is_single)
 static bool
 append_next(CesBuffer *buffer, const CesConnectSchema *schema, CesConnectItems *items)
 {
-	CesConnectValue item = items->next(items);
-
-	return ces_avro_append_value(buffer, schema, &item);
+	return ces_avro_append_value(buffer, schema, items->next(items));
 }
 
 /* All items make one block, and an empty block ends them. */
@@ -66,28 +64,27 @@ append_items(CesBuffer *buffer, const CesConnectSchema *schema, CesConnectItems 
 
 /* The rest of ces_avro_append_value(), for the rarer kinds. */
 bool
-ces_avro_append_other(CesBuffer *buffer, const CesConnectSchema *schema,
-					  const CesConnectValue *value)
+ces_avro_append_other(CesBuffer *buffer, const CesConnectSchema *schema, CesConnectValue value)
 {
-	switch (value->kind)
+	switch (value.kind)
 	{
 		case CES_VALUE_NULL:
 			return schema->is_optional;
 		case CES_VALUE_BOOLEAN:
-			ces_append(buffer, value->integer ? "\1" : "\0", 1);
+			ces_append(buffer, value.integer ? "\1" : "\0", 1);
 			return true;
 		case CES_VALUE_FLOAT:
-			append_float(buffer, value->real, schema->type == CES_CONNECT_FLOAT32);
+			append_float(buffer, value.real, schema->type == CES_CONNECT_FLOAT32);
 			return true;
 		case CES_VALUE_ITEMS:
-			return append_items(buffer, schema, value->items);
+			return append_items(buffer, schema, value.items);
 		case CES_VALUE_STRUCT:
 			for (int i = 0; schema->fields[i].name != NULL; i++)
-				if (!ces_avro_append_value(buffer, &schema->fields[i].schema, &value->fields[i]))
+				if (!ces_avro_append_value(buffer, &schema->fields[i].schema, value.fields[i]))
 					return false;
 			return true;
 		default:
-			Assert(value->kind == CES_VALUE_LITERAL);
+			Assert(value.kind == CES_VALUE_LITERAL);
 			return false;
 	}
 }

@@ -12,7 +12,7 @@
 #define CES_AVRO_HEAD_BYTES (1 + CES_MAX_VARINT_LENGTH)
 
 extern bool ces_avro_append_other(CesBuffer *buffer, const CesConnectSchema *schema,
-								  const CesConnectValue *value);
+								  CesConnectValue value);
 
 /* Says which of an optional schema's two types follows. */
 static inline char *
@@ -25,21 +25,19 @@ ces_avro_put_branch(char *out, const CesConnectSchema *schema, bool is_null)
 
 /* Returns false if the schema cannot hold the value.  The buffer is then of no use. */
 static inline bool
-ces_avro_append_value(CesBuffer *buffer, const CesConnectSchema *schema,
-					  const CesConnectValue *value)
+ces_avro_append_value(CesBuffer *buffer, const CesConnectSchema *schema, CesConnectValue value)
 {
-	bool is_text = value->kind == CES_VALUE_STRING || value->kind == CES_VALUE_BYTES;
-	char *out =
-		ces_buffer_reserve(buffer, CES_AVRO_HEAD_BYTES + (is_text ? value->text.length : 0));
+	bool is_text = value.kind == CES_VALUE_STRING || value.kind == CES_VALUE_BYTES;
+	Size length = value.length;
+	char *out = ces_buffer_reserve(buffer, CES_AVRO_HEAD_BYTES + length);
 
-	out = ces_avro_put_branch(out, schema, value->kind == CES_VALUE_NULL);
+	out = ces_avro_put_branch(out, schema, value.kind == CES_VALUE_NULL);
 	if (is_text)
-		out = ces_put(ces_put_varint(out, ces_zigzag(value->text.length)), value->text.data,
-					  value->text.length);
-	else if (value->kind == CES_VALUE_INTEGER)
-		out = ces_put_varint(out, ces_zigzag(value->integer));
+		out = ces_put(ces_put_varint(out, ces_zigzag(length)), value.data, length);
+	else if (value.kind == CES_VALUE_INTEGER)
+		out = ces_put_varint(out, ces_zigzag(value.integer));
 	ces_buffer_advance(buffer, out);
-	return is_text || value->kind == CES_VALUE_INTEGER ||
+	return is_text || value.kind == CES_VALUE_INTEGER ||
 		   ces_avro_append_other(buffer, schema, value);
 }
 

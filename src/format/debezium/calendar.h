@@ -20,12 +20,16 @@ typedef struct CesDay
 	int day;
 } CesDay;
 
+/* Most times in a row's change are of the same day as the last. */
 static inline CesDay
 ces_day_of(DateADT date)
 {
-	CesDay day;
+	static DateADT last_date = 0;
+	static CesDay day = {2000, 1, 1};
 
-	j2date(date + POSTGRES_EPOCH_JDATE, &day.year, &day.month, &day.day);
+	if (date != last_date)
+		j2date(date + POSTGRES_EPOCH_JDATE, &day.year, &day.month, &day.day);
+	last_date = date;
 	return day;
 }
 

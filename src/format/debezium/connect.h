@@ -46,14 +46,19 @@ typedef enum CesConnectKind
 typedef struct CesConnectValue CesConnectValue;
 typedef struct CesConnectItems CesConnectItems;
 
+/*
+ * It is two words long, so that a converter returns it in registers.  A larger one would be written
+ * in pieces and then copied whole, which stalls the processor for longer than converting takes.
+ */
 struct CesConnectValue
 {
-	CesConnectKind kind;
+	CesConnectKind kind : 8;
+	uint64 length : 56; /* of "data" */
 	union
 	{
 		int64 integer; /* a boolean too */
 		float8 real;
-		CesText text; /* a string, bytes or a literal */
+		const char *data; /* a string, bytes or a literal */
 		CesConnectItems *items;
 		const CesConnectValue *fields; /* one for each of the schema's */
 	};
@@ -133,6 +138,10 @@ struct CesConnectField
 #define CES_REQUIRED(field, of) .name = (field), .schema = {.type = CES_CONNECT_##of}
 #define CES_OPTIONAL(field, of)                                                                    \
 	.name = (field), .schema = {.type = CES_CONNECT_##of, .is_optional = true}
+#define CES_STRING(literal)                                                                        \
+	{                                                                                              \
+		CES_VALUE_STRING, sizeof(literal) - 1, .data = "" literal                                  \
+	}
 #define CES_NAMED(of, as) .type = CES_CONNECT_##of, .name = (as), .version = 1
 
 static inline CesConnectValue
@@ -162,13 +171,25 @@ ces_connect_float(float8 number)
 static inline CesConnectValue
 ces_connect_string(CesText text)
 {
-	return (CesConnectValue){.kind = CES_VALUE_STRING, .text = text};
+	return (CesConnectValue){.kind = CES_VALUE_STRING, .length = text.length, .data = text.data};
+}
+
+static inline CesConnectValue
+ces_connect_literal(CesText text)
+{
+	return (CesConnectValue){.kind = CES_VALUE_LITERAL, .length = text.length, .data = text.data};
 }
 
 static inline CesConnectValue
 ces_connect_bytes(const void *data, Size length)
 {
-	return (CesConnectValue){.kind = CES_VALUE_BYTES, .text = {data, length}};
+	return (CesConnectValue){.kind = CES_VALUE_BYTES, .length = length, .data = data};
+}
+
+static inline CesText
+ces_connect_text(CesConnectValue value)
+{
+	return (CesText){value.data, value.length};
 }
 
 static inline CesConnectValue

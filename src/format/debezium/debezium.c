@@ -33,6 +33,7 @@ typedef struct Templates
 	const CesDebeziumTable *model;
 	const Step *key;
 	const Step *value;
+	bool has_facts; /* the value has more than columns and constants */
 } Templates;
 
 /* A template that is being made. */
@@ -43,11 +44,19 @@ typedef struct Draft
 	const Step *row; /* the old and the new row share theirs */
 } Draft;
 
-/* The digits of the numbers that a value has several times. */
+/* A number that a value has several times, or that a transaction's events share. */
+typedef struct Number
+{
+	uint64 value;
+	Size length;
+	char digits[MAXINT8LEN];
+} Number;
+
 typedef struct Digits
 {
-	CesText time; /* microseconds */
-	CesText lsn;
+	Number time; /* microseconds */
+	Number commit_lsn;
+	Number lsn;
 } Digits;
 
 static const Step *make_template(const CesConnectSchema *schema, bool with_schema);
@@ -75,7 +84,7 @@ add_struct(Draft *draft, const CesConnectSchema *schema)
 		ces_json_append_label(&draft->text, field->name);
 
 		if (field->origin == CES_FROM_CONSTANT)
-			ces_json_append_value(&draft->text, &field->schema, &field->constant);
+			ces_json_append_value(&draft->text, &field->schema, field->constant);
 		else if (field->origin == CES_FROM_FIELDS)
 			add_struct(draft, &field->schema);
 		else if (field->origin == CES_FROM_OLD_ROW || field->origin == CES_FROM_NEW_ROW)
@@ -127,10 +136,13 @@ prepare(const CesTableView *view)
 	templates->model = ces_debezium_table(view);
 	templates->key = make_template(&templates->model->key, view->group->schemas);
 	templates->value = make_template(&templates->model->value, view->group->schemas);
+	templates->has_facts = false;
+	for (const Step *step = templates->value; step->field != NULL; step++)
+		templates->has_facts |= step->field->origin != CES_FROM_COLUMN;
 	return templates;
 }
 
-/* Leaves room for a fact of put_fact() after the text. */
+/* Leaves room for a fact of put_fact(), or a plain value in quotation marks, after the text. */
 static inline char *
 put_stretch(CesBuffer *buffer, CesText text)
 {
@@ -143,32 +155,42 @@ put_stretch(CesBuffer *buffer, CesText text)
 	return out + text.length;
 }
 
-static inline char *
-put_digits(char *out, const char *digits, Size length)
+static inline void
+set_number(Number *number, uint64 value)
 {
-	memcpy(out, digits, MAXINT8LEN);
-	return out + length;
+	if (number->value != value || number->length == 0)
+		number->length = ces_put_unsigned(number->digits, value) - number->digits;
+	number->value = value;
+}
+
+static inline char *
+put_number(char *out, const Number *number)
+{
+	memcpy(out, number->digits, MAXINT8LEN);
+	return out + number->length;
 }
 
 /* A short cut that spells a fact as ces_debezium_fact() has it.  Returns NULL if it cannot. */
 static inline char *
 put_fact(char *out, CesFieldOrigin origin, const CesEvent *event, const Digits *digits)
 {
+	/* A replication origin can give its commits any time. */
+	bool is_usual_time = (int64) digits->time.value >= 1000;
+
 	switch (origin)
 	{
 		case CES_FROM_MILLISECONDS:
-			return put_digits(out, digits->time.data, digits->time.length - 3);
+			return is_usual_time ? put_number(out, &digits->time) - 3 : NULL;
 		case CES_FROM_MICROSECONDS:
-			return put_digits(out, digits->time.data, digits->time.length);
+			return is_usual_time ? put_number(out, &digits->time) : NULL;
 		case CES_FROM_NANOSECONDS:
-			return ces_put_literal(put_digits(out, digits->time.data, digits->time.length), "000");
+			return is_usual_time ? ces_put_literal(put_number(out, &digits->time), "000") : NULL;
 		case CES_FROM_LSN:
-			return put_digits(out, digits->lsn.data, digits->lsn.length);
+			return put_number(out, &digits->lsn);
 		case CES_FROM_SEQUENCE:
 			out = ces_put_literal(out, "\"[\\\"");
-			out += pg_ulltoa_n(event->stamp->transaction.commit_lsn, out);
-			out =
-				put_digits(ces_put_literal(out, "\\\",\\\""), digits->lsn.data, digits->lsn.length);
+			out = put_number(out, &digits->commit_lsn);
+			out = put_number(ces_put_literal(out, "\\\",\\\""), &digits->lsn);
 			return ces_put_literal(out, "\\\"]\"");
 		case CES_FROM_SNAPSHOT:
 			return event->stamp->transaction.snapshot_id ? NULL : ces_put_literal(out, "\"false\"");
@@ -179,16 +201,33 @@ put_fact(char *out, CesFieldOrigin origin, const CesEvent *event, const Digits *
 	}
 }
 
-/* Most values are of these two kinds, and a call and a jump for each would show. */
+/*
+ * "out" is the buffer's end, as put_stretch() has left it.  Most values are integers or strings.  A
+ * string that its converter has to make is made in its place, just after the quotation mark.
+ */
 static inline void
-append_value(CesBuffer *buffer, const CesConnectSchema *schema, const CesConnectValue *value)
+append_column(CesBuffer *buffer, char *out, const CesDebeziumTable *model,
+			  const CesEventImage *image, const CesConnectField *field)
 {
-	if (value->kind == CES_VALUE_INTEGER)
-		ces_json_append_integer(buffer, value->integer);
-	else if (value->kind == CES_VALUE_STRING)
-		ces_json_append_string(buffer, value->text);
+	char space[CES_PLAIN_VALUE_SIZE];
+	bool is_string = field->schema.type == CES_CONNECT_STRING;
+	CesConnectValue value =
+		ces_debezium_column(model, image, field->column, is_string ? out + 1 : space);
+
+	if (value.kind == CES_VALUE_INTEGER)
+		ces_buffer_advance(buffer, ces_put_integer(out, value.integer));
+	else if (value.kind != CES_VALUE_STRING)
+	{
+		Assert(value.kind != CES_VALUE_LITERAL || value.data != out + 1);
+		ces_json_append_value(buffer, &field->schema, value);
+	}
+	else if (value.data != out + 1)
+		ces_json_append_string(buffer, ces_connect_text(value));
 	else
-		ces_json_append_value(buffer, schema, value);
+	{
+		*out = '"';
+		ces_buffer_advance(buffer, ces_put_literal(out + 1 + value.length, "\""));
+	}
 }
 
 /* "image" is where the template's own columns come from.  A key needs no digits. */
@@ -203,11 +242,10 @@ fill_template(CesBuffer *buffer, const Step *step, const CesEvent *event,
 		const CesConnectField *field = step->field;
 		char *out = put_stretch(buffer, step->text);
 		char space[CES_PLAIN_VALUE_SIZE];
-		CesConnectValue value;
 
 		ces_buffer_advance(buffer, out);
 		if (field->origin == CES_FROM_COLUMN)
-			value = ces_debezium_column(model, image, field->column, space);
+			append_column(buffer, out, model, image, field);
 		else if (step->row != NULL)
 		{
 			const CesEventImage *row = field->origin == CES_FROM_OLD_ROW ? event->old : event->new;
@@ -216,16 +254,12 @@ fill_template(CesBuffer *buffer, const Step *step, const CesEvent *event,
 				fill_template(buffer, step->row, event, row, digits);
 			else
 				ces_append_literal(buffer, "null");
-			continue;
 		}
 		else if ((out = put_fact(out, field->origin, event, digits)) != NULL)
-		{
 			ces_buffer_advance(buffer, out);
-			continue;
-		}
 		else
-			value = ces_debezium_fact(field->origin, event, space);
-		append_value(buffer, &field->schema, &value);
+			ces_json_append_value(buffer, &field->schema,
+								  ces_debezium_fact(field->origin, event, space));
 	}
 	ces_buffer_advance(buffer, put_stretch(buffer, step->text));
 }
@@ -248,7 +282,7 @@ append_whole(CesBuffer *buffer, const CesConnectSchema *schema, CesConnectValue 
 {
 	if (with_schema)
 		open_payload(buffer, schema);
-	ces_json_append_value(buffer, schema, &value);
+	ces_json_append_value(buffer, schema, value);
 	if (with_schema)
 		ces_append_literal(buffer, "}");
 }
@@ -265,11 +299,14 @@ static void
 encode_row(const CesEvent *event, CesMessage *message)
 {
 	const Templates *templates = event->view->format_state;
-	char time[MAXINT8LEN + 1] = {0};
-	char lsn[MAXINT8LEN] = {0};
-	Digits digits = {{time, pg_lltoa(ces_debezium_time(event->stamp), time)},
-					 {lsn, pg_ulltoa_n(ces_debezium_lsn(event), lsn)}};
+	static Digits digits;
 
+	if (templates->has_facts)
+	{
+		set_number(&digits.time, ces_debezium_time(event->stamp));
+		set_number(&digits.commit_lsn, event->stamp->transaction.commit_lsn);
+		set_number(&digits.lsn, ces_debezium_lsn(event));
+	}
 	if (ces_debezium_has_value(templates->model, event, message))
 		fill_template(&message->data, templates->value, event, ces_event_subject(event), &digits);
 	else if (templates->model->settings.delete_mode == CES_DELETE_NULL_VALUE)

@@ -82,7 +82,7 @@ refuse_value(const CesConnectField *field)
 static inline void
 append_field(CesBuffer *buffer, const CesConnectField *field, CesConnectValue value)
 {
-	if (unlikely(!ces_avro_append_value(buffer, &field->schema, &value)))
+	if (unlikely(!ces_avro_append_value(buffer, &field->schema, value)))
 		refuse_value(field);
 }
 
@@ -221,7 +221,7 @@ static void
 append_framed(CesBuffer *buffer, const CesConnectSchema *schema, CesConnectValue value)
 {
 	ces_append_schema_frame(buffer);
-	if (!ces_avro_append_value(buffer, schema, &value))
+	if (!ces_avro_append_value(buffer, schema, value))
 		elog(ERROR, "a value does not fit the schema \"%s\"", schema->name);
 }
 

@@ -8,8 +8,7 @@
 #include "common/error_numbers.h"
 #include "format/debezium/envelope.h"
 
-#define CONSTANT(literal)                                                                          \
-	CES_FROM_CONSTANT, .constant = {CES_VALUE_STRING, .text = {literal, sizeof(literal) - 1}}
+#define CONSTANT(literal) CES_FROM_CONSTANT, .constant = CES_STRING(literal)
 
 static const CesConnectField source_fields[] = {
 	{CES_REQUIRED("version", STRING), CONSTANT("ces " CES_VERSION)},
@@ -22,7 +21,7 @@ static const CesConnectField source_fields[] = {
 		  .parameters =
 			  {{"allowed",
 				"true,first,first_in_data_collection,last_in_data_collection,last,false,incremental"}},
-		  .default_value = {CES_VALUE_STRING, .text = {"false", sizeof("false") - 1}}},
+		  .default_value = CES_STRING("false")},
 	 CES_FROM_SNAPSHOT},
 	{CES_REQUIRED("db", STRING), CES_FROM_CONSTANT},
 	{CES_OPTIONAL("sequence", STRING), CES_FROM_SEQUENCE},

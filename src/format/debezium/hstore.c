@@ -78,7 +78,7 @@ ces_hstore_value(const CesDebeziumType *type, CesConnectValue map)
 	if (type->schema.type == CES_CONNECT_MAP)
 		return map;
 	ces_buffer_init(&json);
-	ces_json_append_value(&json, &map_schema, &map);
+	ces_json_append_value(&json, &map_schema, map);
 	return ces_connect_string(ces_buffer_text(&json));
 }
 

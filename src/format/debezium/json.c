@@ -55,9 +55,7 @@ append_float(CesBuffer *buffer, float8 number, bool is_single)
 static void
 append_next(CesBuffer *buffer, const CesConnectSchema *schema, CesConnectItems *items)
 {
-	CesConnectValue item = items->next(items);
-
-	ces_json_append_value(buffer, schema, &item);
+	ces_json_append_value(buffer, schema, items->next(items));
 }
 
 /* A map is an object if its keys are strings, and otherwise an array of pairs. */
@@ -96,48 +94,47 @@ append_struct(CesBuffer *buffer, const CesConnectSchema *schema, const CesConnec
 		ces_append(buffer, field == schema->fields ? "{\"" : ",\"", 2);
 		ces_append_text(buffer, ces_text(field->name));
 		ces_append_literal(buffer, "\":");
-		ces_json_append_value(buffer, &field->schema, values++);
+		ces_json_append_value(buffer, &field->schema, *values++);
 	}
 	ces_append_literal(buffer, "}");
 }
 
 void
-ces_json_append_value(CesBuffer *buffer, const CesConnectSchema *schema,
-					  const CesConnectValue *value)
+ces_json_append_value(CesBuffer *buffer, const CesConnectSchema *schema, CesConnectValue value)
 {
-	switch (value->kind)
+	switch (value.kind)
 	{
 		case CES_VALUE_NULL:
 			ces_append_literal(buffer, "null");
 			break;
 		case CES_VALUE_BOOLEAN:
-			if (value->integer)
+			if (value.integer)
 				ces_append_literal(buffer, "true");
 			else
 				ces_append_literal(buffer, "false");
 			break;
 		case CES_VALUE_INTEGER:
-			ces_json_append_integer(buffer, value->integer);
+			ces_json_append_integer(buffer, value.integer);
 			break;
 		case CES_VALUE_FLOAT:
-			append_float(buffer, value->real, schema->type == CES_CONNECT_FLOAT32);
+			append_float(buffer, value.real, schema->type == CES_CONNECT_FLOAT32);
 			break;
 		case CES_VALUE_STRING:
-			ces_json_append_string(buffer, value->text);
+			ces_json_append_string(buffer, ces_connect_text(value));
 			break;
 		case CES_VALUE_BYTES:
-			append_base64(buffer, value->text);
+			append_base64(buffer, ces_connect_text(value));
 			break;
 		case CES_VALUE_ITEMS:
-			append_items(buffer, schema, value->items);
+			append_items(buffer, schema, value.items);
 			break;
 		case CES_VALUE_STRUCT:
-			append_struct(buffer, schema, value->fields);
+			append_struct(buffer, schema, value.fields);
 			break;
 		case CES_VALUE_LITERAL:
 			/* It is an object because a string such as "NaN" could pass for Base64. */
 			ces_append_literal(buffer, "{\"literal\":");
-			ces_json_append_string(buffer, value->text);
+			ces_json_append_string(buffer, ces_connect_text(value));
 			ces_append_literal(buffer, "}");
 			break;
 	}
@@ -214,7 +211,7 @@ append_schema(CesBuffer *buffer, const CesConnectSchema *schema, const char *fie
 	if (schema->default_value.kind != CES_VALUE_NULL)
 	{
 		begin_member(buffer, "default");
-		ces_json_append_value(buffer, schema, &schema->default_value);
+		ces_json_append_value(buffer, schema, schema->default_value);
 	}
 	append_member(buffer, "field", field);
 	ces_append_literal(buffer, "}");

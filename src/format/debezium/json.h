@@ -12,7 +12,7 @@
 
 extern void ces_json_append_schema(CesBuffer *buffer, const CesConnectSchema *schema);
 extern void ces_json_append_value(CesBuffer *buffer, const CesConnectSchema *schema,
-								  const CesConnectValue *value);
+								  CesConnectValue value);
 extern void ces_json_append_label(CesBuffer *buffer, const char *name);
 extern void ces_json_escape_as_java_does(CesBuffer *json);
 
@@ -27,7 +27,7 @@ ces_json_append_string(CesBuffer *buffer, CesText text)
 static inline void
 ces_json_append_integer(CesBuffer *buffer, int64 number)
 {
-	buffer->length += pg_lltoa(number, ces_buffer_reserve(buffer, MAXINT8LEN + 1));
+	ces_buffer_advance(buffer, ces_put_integer(ces_buffer_reserve(buffer, MAXINT8LEN), number));
 }
 
 #endif

@@ -58,6 +58,17 @@ twos_complement(const void *number, Size count, char *space)
 							 count);
 }
 
+/* The same for a number that fits in one word. */
+static CesConnectValue
+small_twos_complement(int64 number, char *space)
+{
+	uint64 size = number < 0 ? ~number : number;
+	int count = pg_leftmost_one_pos64(size << 1 | 1) / BITS_PER_BYTE + 1;
+	uint64 bytes = pg_hton64((uint64) number << BITS_PER_BYTE * (sizeof(bytes) - count));
+
+	return ces_connect_bytes(memcpy(space, &bytes, sizeof(bytes)), count);
+}
+
 /* The most significant word comes first.  Returns the carry out of that word. */
 static uint32
 multiply_and_add(uint32 *words, int count, uint32 factor, uint64 carry)
@@ -123,8 +134,13 @@ is_finite_numeric(CesText text)
 static CesConnectValue
 fixed_decimal(CesDebeziumType *type, Datum value, char *space)
 {
-	CesText text = ces_value_text_in(space, &type->text, value);
+	int64 number;
+	CesText text;
 
+	if (ces_numeric_unscale(value, type->scale, &number))
+		return small_twos_complement(number, space);
+
+	text = ces_value_text_in(space, &type->text, value);
 	if (!is_finite_numeric(text))
 		return ces_debezium_literal(type, value, space);
 	return unscaled(text, type->scale, space);
@@ -148,9 +164,7 @@ variable_decimal(CesDebeziumType *type, Datum value, char *space)
 static CesConnectValue
 precise_money(CesDebeziumType *type, Datum value, char *space)
 {
-	uint64 bytes = pg_hton64(DatumGetCash(value));
-
-	return twos_complement(&bytes, sizeof(bytes), space);
+	return small_twos_complement(DatumGetCash(value), space);
 }
 
 static CesConnectValue

@@ -161,7 +161,7 @@ ces_debezium_absent_column(const CesDebeziumTable *model, const CesEventImage *i
 	return ces_debezium_filler(&model->columns[index].schema);
 }
 
-#define string_of(literal) ces_connect_string((CesText){literal, sizeof(literal) - 1})
+#define string_of(literal) ((CesConnectValue) CES_STRING(literal))
 
 static inline CesConnectValue
 operation_of(const CesEvent *event)

@@ -98,8 +98,9 @@ put_day(char *out, CesDay day)
 {
 	if (day.year < 0 || day.year > 9999)
 		*out++ = day.year < 0 ? '-' : '+';
-	out = ces_put_literal(pg_ultostr_zeropad(out, abs(day.year), 4), "-");
-	out = ces_put_literal(ces_put_two_digits(out, day.month), "-");
+	out = abs(day.year) > 9999 ? ces_put_unsigned(out, abs(day.year))
+							   : ces_put_four_digits(out, abs(day.year));
+	out = ces_put_literal(ces_put_two_digits(ces_put_literal(out, "-"), day.month), "-");
 	return ces_put_two_digits(out, day.day);
 }
 
@@ -118,7 +119,8 @@ put_fraction(char *out, int64 microseconds, int scale)
 {
 	if (scale == 0)
 		return out;
-	pg_ultostr_zeropad(ces_put_literal(out, "."), microseconds % USECS_PER_SEC, MAX_TIME_PRECISION);
+	ces_put_split_digits(ces_put_literal(out, "."), ces_split_digits(microseconds % USECS_PER_SEC),
+						 MAX_TIME_PRECISION);
 	return out + 1 + scale;
 }
 

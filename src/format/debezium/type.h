@@ -13,7 +13,8 @@ typedef struct CesDebeziumType CesDebeziumType;
 
 /*
  * Converts a value that is not NULL.  The result may point into the value, into the current memory
- * context, or into "space", which has CES_PLAIN_VALUE_SIZE bytes.
+ * context, or into "space", which has CES_PLAIN_VALUE_SIZE bytes.  If the schema is a string's,
+ * only a string may be left there, and one in which JSON would escape nothing.
  */
 typedef CesConnectValue CesDebeziumConverter(CesDebeziumType *type, Datum value, char *space);
 

@@ -29,8 +29,7 @@ ces_debezium_string(CesDebeziumType *type, Datum value, char *space)
 CesConnectValue
 ces_debezium_literal(CesDebeziumType *type, Datum value, char *space)
 {
-	return (CesConnectValue){.kind = CES_VALUE_LITERAL,
-							 .text = ces_value_text_in(space, &type->text, value)};
+	return ces_connect_literal(ces_value_text_in(space, &type->text, value));
 }
 
 CesConnectValue
@@ -42,7 +41,9 @@ ces_debezium_boolean(CesDebeziumType *type, Datum value, char *space)
 static CesConnectValue
 raw_bytes(CesDebeziumType *type, Datum value, char *space)
 {
-	return (CesConnectValue){.kind = CES_VALUE_BYTES, .text = ces_stored_bytes(value)};
+	CesText bytes = ces_stored_bytes(value);
+
+	return ces_connect_bytes(bytes.data, bytes.length);
 }
 
 static CesConnectValue
@@ -60,9 +61,9 @@ static CesConnectValue
 url_safe_bytes(CesDebeziumType *type, Datum value, char *space)
 {
 	CesConnectValue result = base64_bytes(type, value, space);
-	char *text = unconstify(char *, result.text.data);
+	char *text = unconstify(char *, result.data);
 
-	for (Size i = 0; i < result.text.length; i++)
+	for (Size i = 0; i < result.length; i++)
 		if (text[i] == '+' || text[i] == '/')
 			text[i] = text[i] == '+' ? '-' : '_';
 	return result;

@@ -118,7 +118,7 @@ append_transaction(CesMessage *message, const CesEvent *event)
 	out = ces_put_literal(out, Q "," Q "beginlsn" Q ":" Q);
 	out = ces_put(out, event->stamp->begin_lsn, CES_LSN_LENGTH);
 	out = ces_put_literal(out, Q "," Q "sequencenumber" Q ":");
-	out += pg_ulltoa_n(event->sequence, out);
+	out = ces_put_unsigned(out, event->sequence);
 	out = ces_put_literal(out, "," Q "finalevent" Q ":");
 	message->mark_final = ces_cloudevents_mark_final;
 	message->final_flag_offset = out - message->data.data;
@@ -181,7 +181,7 @@ wrap(char *out, const CesSegment *segment)
 	out = ces_put_literal(out, "\",\"datacontenttype\":\"application/json\",\"operation\":\"");
 	out = ces_put(out, ces_message_operation(message), CES_OPERATION_LENGTH);
 	out = ces_put_literal(out, "\",\"segmentindex\":");
-	out += pg_ultoa_n(segment->index, out);
+	out = ces_put_unsigned(out, segment->index);
 	if (segment->is_last)
 		out = ces_put_literal(out, ",\"finalsegment\":true,\"data\":\"");
 	else

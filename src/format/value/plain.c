@@ -30,6 +30,8 @@
 #define NUMERIC_WEIGHT(header) (((header) &0x3F) - ((header) &0x40))
 #define DIGITS_PER_GROUP 4
 
+#define DIGITS_PER_INT64 18
+
 static char *
 put_boolean(char *out, Datum value)
 {
@@ -40,19 +42,19 @@ put_boolean(char *out, Datum value)
 static char *
 put_smallint(char *out, Datum value)
 {
-	return out + pg_ltoa(DatumGetInt16(value), out);
+	return ces_put_integer(out, DatumGetInt16(value));
 }
 
 static char *
 put_integer(char *out, Datum value)
 {
-	return out + pg_ltoa(DatumGetInt32(value), out);
+	return ces_put_integer(out, DatumGetInt32(value));
 }
 
 static char *
 put_bigint(char *out, Datum value)
 {
-	return out + pg_lltoa(DatumGetInt64(value), out);
+	return ces_put_integer(out, DatumGetInt64(value));
 }
 
 static char *
@@ -78,31 +80,67 @@ numeric_group(CesText groups, int index)
 	return group;
 }
 
+/* Returns false unless the numeric is at hand, and in the short form. */
+static inline bool
+open_numeric(Datum value, uint16 *header, CesText *groups)
+{
+	struct varlena *stored = (struct varlena *) DatumGetPointer(value);
+
+	if (VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored))
+		return false;
+	memcpy(header, VARDATA_ANY(stored), sizeof(*header));
+	*groups = (CesText){VARDATA_ANY(stored) + sizeof(*header),
+						VARSIZE_ANY_EXHDR(stored) - sizeof(*header)};
+	return (*header & NUMERIC_FORM_MASK) == NUMERIC_SHORT_FORM;
+}
+
+/* Moves a numeric's point "scale" digits to the right.  Returns false for an uncommon value. */
+bool
+ces_numeric_unscale(Datum value, int scale, int64 *result)
+{
+	static const uint32 factors[DIGITS_PER_GROUP + 1] = {1, 10, 100, 1000, 10000};
+	CesText groups;
+	uint16 header;
+	int digits;
+	int64 number = 0;
+
+	if (!open_numeric(value, &header, &groups))
+		return false;
+	digits = (NUMERIC_WEIGHT(header) + 1) * DIGITS_PER_GROUP + scale;
+	if (digits > DIGITS_PER_INT64)
+		return false;
+
+	for (int i = 0; digits > 0; i++, digits -= DIGITS_PER_GROUP)
+	{
+		int taken = Min(digits, DIGITS_PER_GROUP);
+
+		number =
+			number * factors[taken] + numeric_group(groups, i) / factors[DIGITS_PER_GROUP - taken];
+	}
+	*result = header & NUMERIC_NEGATIVE ? -number : number;
+	return true;
+}
+
 static char *
 put_numeric(char *out, Datum value)
 {
-	struct varlena *stored = (struct varlena *) DatumGetPointer(value);
 	CesText groups;
 	uint16 header;
 	int weight;
 	int scale;
 
-	if (VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored))
+	if (!open_numeric(value, &header, &groups))
 		return NULL;
-	memcpy(&header, VARDATA_ANY(stored), sizeof(header));
-	groups =
-		(CesText){VARDATA_ANY(stored) + sizeof(header), VARSIZE_ANY_EXHDR(stored) - sizeof(header)};
 	weight = NUMERIC_WEIGHT(header);
 	scale = NUMERIC_SCALE(header);
 
 	/* Allow for the first group, the sign and the point, and the rest of the last group. */
-	if ((header & NUMERIC_FORM_MASK) != NUMERIC_SHORT_FORM ||
-		(Max(weight, 0) + 3) * DIGITS_PER_GROUP + scale > CES_PLAIN_VALUE_SIZE)
+	if ((Max(weight, 0) + 3) * DIGITS_PER_GROUP + scale > CES_PLAIN_VALUE_SIZE)
 		return NULL;
 
 	if (header & NUMERIC_NEGATIVE)
 		*out++ = '-';
-	out += pg_ultoa_n(weight < 0 ? 0 : numeric_group(groups, 0), out);
+	out = ces_put_leading_digits(out, weight < 0 ? 0 : numeric_group(groups, 0));
 	for (int i = 1; i <= weight; i++)
 		out = ces_put_four_digits(out, numeric_group(groups, i));
 	if (scale == 0)

@@ -14,6 +14,7 @@
 typedef char *(*CesPlainWriter)(char *out, Datum value);
 
 extern CesPlainWriter ces_plain_writer(Oid type);
+extern bool ces_numeric_unscale(Datum value, int scale, int64 *result);
 extern char *ces_put_timestamp(char *out, Datum value);
 extern char *ces_put_uuid(char *out, const pg_uuid_t *uuid);
 extern char *ces_put_uuid_halves(char *out, uint64 high, uint64 low);
