@@ -17,3 +17,8 @@ def test_the_build_checks_librdkafka(tmp_path, version, builds):
 
     assert (result.returncode == 0) == builds
     assert ("needs librdkafka 2.0" in result.stderr) != builds
+
+
+def test_no_file_gets_librdkafka_without_the_check():
+    sources = HEADER.parents[2].rglob("*.[ch]")
+    assert [path for path in sources if "<librdkafka/" in path.read_text()] == [HEADER]

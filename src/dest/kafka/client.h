@@ -5,12 +5,11 @@
 #ifndef CES_DEST_KAFKA_CLIENT_H
 #define CES_DEST_KAFKA_CLIENT_H
 
-#include <librdkafka/rdkafka.h>
-
 #include "port/atomics.h"
 
 #include "dest/kafka/connection.h"
 #include "dest/kafka/diagnosis.h"
+#include "dest/kafka/library.h"
 #include "dest/kafka/renewal.h"
 
 /*

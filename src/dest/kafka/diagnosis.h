@@ -5,9 +5,8 @@
 #ifndef CES_DEST_KAFKA_DIAGNOSIS_H
 #define CES_DEST_KAFKA_DIAGNOSIS_H
 
-#include <librdkafka/rdkafka.h>
-
 #include "dest/destination.h"
+#include "dest/kafka/library.h"
 
 /* Our own code for the lack of an access token, well below librdkafka's codes. */
 #define CES_NO_TOKEN ((rd_kafka_resp_err_t) -1002)

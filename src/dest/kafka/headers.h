@@ -5,7 +5,7 @@
 #ifndef CES_DEST_KAFKA_HEADERS_H
 #define CES_DEST_KAFKA_HEADERS_H
 
-#include <librdkafka/rdkafka.h>
+#include "dest/kafka/library.h"
 
 /* The spare lists for one content type. */
 typedef struct CesHeaderPool CesHeaderPool;

@@ -5,10 +5,9 @@
 #ifndef CES_DEST_KAFKA_PARTITION_QUEUE_H
 #define CES_DEST_KAFKA_PARTITION_QUEUE_H
 
-#include <librdkafka/rdkafka.h>
-
 #include "lib/ilist.h"
 
+#include "dest/kafka/library.h"
 #include "dest/kafka/spool.h"
 
 /* One partition of one topic, on one producer. */

@@ -5,10 +5,9 @@
 #ifndef CES_DEST_KAFKA_RENEWAL_H
 #define CES_DEST_KAFKA_RENEWAL_H
 
-#include <librdkafka/rdkafka.h>
-
 #include "auth/keeper.h"
 #include "dest/destination.h"
+#include "dest/kafka/library.h"
 
 typedef struct CesRenewal
 {
