@@ -1,6 +1,6 @@
 /*
  * compat.h
- *		Everything that differs between PostgreSQL 15 and 18.
+ *		Everything that differs between PostgreSQL 15 and 19.
  */
 #ifndef CES_COMPAT_H
 #define CES_COMPAT_H
@@ -11,12 +11,17 @@
 #include "replication/reorderbuffer.h"
 #include "replication/slot.h"
 #include "storage/latch.h"
+#include "storage/proc.h"
 #include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/wait_event.h"
 
-#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
+/*
+ * 19 has new ways to change a table's rows, which nobody has checked against the guards and the
+ * decoder.  So building for it has to be asked for, with COPT=-DCES_TRY_UNSUPPORTED.
+ */
+#if PG_VERSION_NUM < 150000 || (PG_VERSION_NUM >= 190000 && !defined(CES_TRY_UNSUPPORTED))
 #error "ces supports PostgreSQL 15 to 18"
 #endif
 
@@ -45,17 +50,24 @@ typedef RangeTblEntry CesPermission;
 #define CES_PERMISSION_HOOK_ARGUMENTS permissions, reports
 #endif
 
-#if PG_VERSION_NUM >= 170000
-/* A failover slot, which a standby's slot synchronization copies. */
+/* From 17 on this is a failover slot, which a standby's slot synchronization copies. */
+#if PG_VERSION_NUM >= 190000
+#define ces_slot_create_ephemeral(name)                                                            \
+	ReplicationSlotCreate(name, true, RS_EPHEMERAL, false, false, true, false)
+#elif PG_VERSION_NUM >= 170000
 #define ces_slot_create_ephemeral(name)                                                            \
 	ReplicationSlotCreate(name, true, RS_EPHEMERAL, false, true, false)
+#else
+#define ces_slot_create_ephemeral(name) ReplicationSlotCreate(name, true, RS_EPHEMERAL, false)
+#endif
+
+#if PG_VERSION_NUM >= 170000
 #define ces_slot_drop_temporary() ReplicationSlotCleanup(false)
 #define ces_standby_slots_have(lsn) StandbySlotsHaveCaughtup(lsn, DEBUG1)
 #define ces_change_tuple(tuple) (tuple)
 #define ces_wait_event(name) WaitEventExtensionNew(name)
 #define ces_create_wait_event_set(nevents) CreateWaitEventSet(NULL, nevents)
 #else
-#define ces_slot_create_ephemeral(name) ReplicationSlotCreate(name, true, RS_EPHEMERAL, false)
 #define ces_slot_drop_temporary() ReplicationSlotCleanup()
 #define ces_standby_slots_have(lsn) true
 #define ces_change_tuple(buffer) ((buffer) ? &(buffer)->tuple : NULL)
@@ -116,7 +128,10 @@ ces_log_invalidates_open_transactions(void)
 #define ces_sets_expression(command) false
 #endif
 
-#if PG_VERSION_NUM >= 160000
+#if PG_VERSION_NUM >= 190000
+#define ces_insert_index_tuples(target, slot, executor)                                            \
+	ExecInsertIndexTuples(target, executor, 0, slot, NIL, NULL)
+#elif PG_VERSION_NUM >= 160000
 #define ces_insert_index_tuples(target, slot, executor)                                            \
 	ExecInsertIndexTuples(target, slot, executor, false, false, NULL, NIL, false)
 #else
@@ -124,7 +139,10 @@ ces_log_invalidates_open_transactions(void)
 	ExecInsertIndexTuples(target, slot, executor, false, false, NULL, NIL)
 #endif
 
-#if PG_VERSION_NUM >= 180000
+#if PG_VERSION_NUM >= 190000
+#define ces_index_beginscan(table, index, snapshot, key_count)                                     \
+	index_beginscan(table, index, snapshot, NULL, key_count, 0, SO_NONE)
+#elif PG_VERSION_NUM >= 180000
 #define ces_index_beginscan(table, index, snapshot, key_count)                                     \
 	index_beginscan(table, index, snapshot, NULL, key_count, 0)
 #else
@@ -156,6 +174,59 @@ ces_log_invalidates_open_transactions(void)
 #else
 #define ces_expression_pathkey(root, expression, less, relids)                                     \
 	build_expression_pathkey(root, expression, NULL, less, relids, false)
+#endif
+
+#if PG_VERSION_NUM >= 190000
+#define ces_table_beginscan(table, snapshot) table_beginscan(table, snapshot, 0, NULL, SO_NONE)
+#define ces_table_beginscan_tidrange(table, snapshot, lowest, highest)                             \
+	table_beginscan_tidrange(table, snapshot, lowest, highest, SO_NONE)
+#define ces_table_delete_nowait(table, tid, command, snapshot, failure)                            \
+	table_tuple_delete(table, tid, command, 0, snapshot, InvalidSnapshot, false, failure)
+#define ces_plan_writes(plan) (!bms_is_empty((plan)->resultRelationRelids))
+#define ces_shmem_init_hash(name, size, control, flags) ShmemInitHash(name, size, control, flags)
+#else
+#define ces_table_beginscan(table, snapshot) table_beginscan(table, snapshot, 0, NULL)
+#define ces_table_beginscan_tidrange(table, snapshot, lowest, highest)                             \
+	table_beginscan_tidrange(table, snapshot, lowest, highest)
+#define ces_table_delete_nowait(table, tid, command, snapshot, failure)                            \
+	table_tuple_delete(table, tid, command, snapshot, InvalidSnapshot, false, failure, false)
+#define ces_plan_writes(plan) ((plan)->resultRelations != NIL)
+#define ces_shmem_init_hash(name, size, control, flags)                                            \
+	ShmemInitHash(name, size, size, control, flags)
+#endif
+
+#if PG_VERSION_NUM >= 190000
+#define ces_create_init_decoding_context(plugin, routine)                                          \
+	CreateInitDecodingContext(plugin, NIL, false, false, InvalidXLogRecPtr, routine, NULL, NULL,   \
+							  NULL)
+#define ces_find_next_record(reader, lsn, problem) XLogFindNextRecord(reader, lsn, problem)
+#define ces_commit_time(txn) ((txn)->commit_time)
+#define ces_slot_active_pid(slot)                                                                  \
+	((slot)->active_proc == INVALID_PROC_NUMBER ? 0 : GetPGProcByNumber((slot)->active_proc)->pid)
+#else
+#define ces_create_init_decoding_context(plugin, routine)                                          \
+	CreateInitDecodingContext(plugin, NIL, false, InvalidXLogRecPtr, routine, NULL, NULL, NULL)
+#define ces_find_next_record(reader, lsn, problem) XLogFindNextRecord(reader, lsn)
+#define ces_commit_time(txn) ((txn)->xact_time.commit_time)
+#define ces_slot_active_pid(slot) ((slot)->active_pid)
+#endif
+
+/* The origin that this session's commits are marked with; both variables can be assigned to. */
+#if PG_VERSION_NUM >= 190000
+#define RepOriginId ReplOriginId
+#define InvalidRepOriginId InvalidReplOriginId
+#define ces_session_origin (replorigin_xact_state.origin)
+#define ces_session_origin_lsn (replorigin_xact_state.origin_lsn)
+#else
+#define ces_session_origin replorigin_session_origin
+#define ces_session_origin_lsn replorigin_session_origin_lsn
+#endif
+
+/* How a signal handler passes its SIGNAL_ARGS on to another. */
+#if PG_VERSION_NUM >= 190000
+#define CES_SIGNAL_ARGUMENTS postgres_signal_arg, pg_siginfo
+#else
+#define CES_SIGNAL_ARGUMENTS postgres_signal_arg
 #endif
 
 #endif

@@ -15,6 +15,8 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
+
 PG_FUNCTION_INFO_V1(ces_sql_stores_rows);
 PG_FUNCTION_INFO_V1(ces_sql_latest_family);
 
@@ -33,7 +35,7 @@ ces_sql_stores_rows(PG_FUNCTION_ARGS)
 	table = table_open(PG_GETARG_OID(0), AccessShareLock);
 	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	slot = table_slot_create(table, NULL);
-	scan = table_beginscan(table, snapshot, 0, NULL);
+	scan = ces_table_beginscan(table, snapshot);
 	found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
 
 	table_endscan(scan);

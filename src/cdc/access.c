@@ -146,7 +146,7 @@ ces_overflow_is_forbidden(Oid relid, Oid role)
 
 	table = table_open(relid, AccessShareLock);
 	row = table_slot_create(table, NULL);
-	scan = table_beginscan(table, GetActiveSnapshot(), 0, NULL);
+	scan = ces_table_beginscan(table, GetActiveSnapshot());
 	while (is_allowed && table_scan_getnextslot(scan, ForwardScanDirection, row))
 	{
 		bool isnull;

@@ -157,8 +157,8 @@ ces_range_delete(Oid relid, CesLsn *from_lsn, Datum to_lsn, int64 threshold)
 		memcpy(from_lsn->bytes, lsn, CES_LSN_SIZE);
 		if (has_more)
 			break;
-		table_tuple_delete(range.table, &range.row->tts_tid, GetCurrentCommandId(true),
-						   GetActiveSnapshot(), InvalidSnapshot, false, &unused, false);
+		ces_table_delete_nowait(range.table, &range.row->tts_tid, GetCurrentCommandId(true),
+								GetActiveSnapshot(), &unused);
 	}
 	ces_range_close(&range);
 	return has_more;

@@ -26,6 +26,7 @@
 
 #include "catalog/config.h"
 #include "cdc/access.h"
+#include "compat.h"
 #include "ddl/own_tables.h"
 
 static bool allow_direct_writes = false;
@@ -188,7 +189,7 @@ on_executor_start(QueryDesc *query, int flags)
 	ListCell *cell;
 
 	(previous_start_hook ? previous_start_hook : standard_ExecutorStart)(query, flags);
-	if (query->plannedstmt->resultRelations == NIL || (flags & EXEC_FLAG_EXPLAIN_ONLY) ||
+	if (!ces_plan_writes(query->plannedstmt) || (flags & EXEC_FLAG_EXPLAIN_ONLY) ||
 		may_write_directly())
 		return;
 

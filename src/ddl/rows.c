@@ -15,6 +15,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "compat.h"
 #include "ddl/rows.h"
 
 static bool
@@ -24,7 +25,7 @@ scan_table(Relation table, CesRowTest test, void *argument)
 	MemoryContext scratch = AllocSetContextCreate(memory, "ces row", ALLOCSET_DEFAULT_SIZES);
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	TupleTableSlot *row = table_slot_create(table, NULL);
-	TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
+	TableScanDesc scan = ces_table_beginscan(table, snapshot);
 	bool found = false;
 
 	while (!found && table_scan_getnextslot(scan, ForwardScanDirection, row))

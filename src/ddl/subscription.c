@@ -18,6 +18,7 @@
 
 #include "catalog/config.h"
 #include "catalog/version.h"
+#include "compat.h"
 #include "ddl/statement.h"
 #include "ddl/subscription.h"
 
@@ -54,12 +55,12 @@ find_truncations(CesStatement *statement, void *unused)
 static void
 guard_truncations(void)
 {
-	XLogRecPtr origin_lsn = replorigin_session_origin_lsn;
+	XLogRecPtr origin_lsn = ces_session_origin_lsn;
 
 	Assert(IsLogicalWorker());
-	replorigin_session_origin_lsn = InvalidXLogRecPtr;
+	ces_session_origin_lsn = InvalidXLogRecPtr;
 	ces_guard_statement(statement_text, sizeof(statement_text), find_truncations, NULL);
-	replorigin_session_origin_lsn = origin_lsn;
+	ces_session_origin_lsn = origin_lsn;
 }
 
 static void

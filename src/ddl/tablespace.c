@@ -147,7 +147,7 @@ has_committed_since(Oid database, XLogRecPtr lsn)
 		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory")));
 
 	XLogFlush(ces_wal_end());
-	if (!XLogRecPtrIsInvalid(XLogFindNextRecord(reader, lsn)))
+	if (!XLogRecPtrIsInvalid(ces_find_next_record(reader, lsn, &problem)))
 		while (XLogReadRecord(reader, &problem) != NULL && !is_commit_in(reader, database, &own))
 			CHECK_FOR_INTERRUPTS();
 	XLogReaderFree(reader);

@@ -64,7 +64,7 @@ begin_for_sink(Decoder *decoder, ReorderBufferTXN *txn)
 						 .begin_lsn = txn->first_lsn,
 						 .commit_lsn = txn->final_lsn,
 						 .end_lsn = txn->end_lsn,
-						 .commit_time = txn->xact_time.commit_time,
+						 .commit_time = ces_commit_time(txn),
 						 .local_commit_time = local_commit_time(decoder->record)};
 	decoder->has_begun = true;
 	decoder->sink->begin(decoder->sink, &decoder->transaction);

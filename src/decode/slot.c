@@ -53,7 +53,7 @@ copy_slot(int place, ReplicationSlotPersistentData *data, pid_t *active_pid)
 		return false;
 	SpinLockAcquire(&slot->mutex);
 	*data = slot->data;
-	*active_pid = slot->active_pid;
+	*active_pid = ces_slot_active_pid(slot);
 	SpinLockRelease(&slot->mutex);
 	return true;
 }
@@ -137,11 +137,10 @@ find_start_and_persist(void)
 {
 	LogicalDecodingContext *context;
 
-	context = CreateInitDecodingContext(CES_PLUGIN_NAME, NIL, false, InvalidXLogRecPtr,
-										XL_ROUTINE(.page_read = read_local_xlog_page,
-												   .segment_open = wal_segment_open,
-												   .segment_close = wal_segment_close),
-										NULL, NULL, NULL);
+	context = ces_create_init_decoding_context(CES_PLUGIN_NAME,
+											   XL_ROUTINE(.page_read = read_local_xlog_page,
+														  .segment_open = wal_segment_open,
+														  .segment_close = wal_segment_close));
 	DecodingContextFindStartpoint(context);
 	FreeDecodingContext(context);
 	ReplicationSlotPersist();

@@ -13,6 +13,7 @@
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "shmem/groups.h"
 
 int ces_max_stream_groups = 8192;
@@ -53,8 +54,8 @@ ces_group_status_attach(void)
 	start_lsn = ShmemInitStruct("ces start LSN", sizeof(XLogRecPtr), &found);
 	if (!found)
 		*start_lsn = InvalidXLogRecPtr;
-	group_statuses = ShmemInitHash("ces stream groups", ces_max_stream_groups,
-								   ces_max_stream_groups, &control, HASH_ELEM | HASH_BLOBS);
+	group_statuses = ces_shmem_init_hash("ces stream groups", ces_max_stream_groups, &control,
+										 HASH_ELEM | HASH_BLOBS);
 }
 
 /* Each launcher calls this.  For the server's first, no worker has run yet. */

@@ -254,7 +254,7 @@ read_blocks(LeafScan *scan, TupleTableSlot *slot, ItemPointer last)
 
 	ItemPointerSet(&lowest, block, ItemPointerGetOffsetNumberNoCheck(last) + 1);
 	ItemPointerSet(&highest, block + BLOCKS_PER_STEP - 1, MaxOffsetNumber);
-	range = table_beginscan_tidrange(scan->leaf, scan->chunk->view, &lowest, &highest);
+	range = ces_table_beginscan_tidrange(scan->leaf, scan->chunk->view, &lowest, &highest);
 	while (has_room && table_scan_getnextslot_tidrange(range, ForwardScanDirection, slot))
 	{
 		*last = slot->tts_tid;

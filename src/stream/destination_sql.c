@@ -7,6 +7,7 @@
 #include "catalog/objectaddress.h"
 #include "funcapi.h"
 #include "utils/array.h"
+#include "utils/tuplestore.h"
 
 #include "catalog/arguments.h"
 #include "dest/destination.h"

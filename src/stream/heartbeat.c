@@ -14,6 +14,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/config.h"
+#include "compat.h"
 #include "delivery/group.h"
 #include "stream/heartbeat.h"
 #include "worker/own_transaction.h"
@@ -75,7 +76,7 @@ write_heartbeat(CesGroup *group)
 		ces_worker_begin_transaction();
 
 		/* Readers pass over whatever else a worker writes. */
-		replorigin_session_origin = InvalidRepOriginId;
+		ces_session_origin = InvalidRepOriginId;
 	}
 	ces_sql("SELECT ces_internal.send_control('heartbeat', NULL, $1, NULL, NULL, NULL)", 1,
 			(Oid[]){UUIDOID}, (Datum[]){UUIDPGetDatum(&group->id)});

@@ -26,6 +26,7 @@
 
 #include "catalog/topic_name.h"
 #include "common/lsn.h"
+#include "compat.h"
 #include "decode/decoder.h"
 #include "decode/reader.h"
 #include "decode/slot.h"
@@ -321,7 +322,7 @@ drop_copy(const char *name)
 	if (MyReplicationSlot != NULL)
 		ReplicationSlotRelease();
 	slot = SearchNamedReplicationSlot(name, true);
-	if (slot != NULL && slot->active_pid == MyProcPid)
+	if (slot != NULL && ces_slot_active_pid(slot) == MyProcPid)
 		ReplicationSlotDrop(name, true);
 	RESUME_INTERRUPTS();
 }

@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/history_loss.h"
+#include "compat.h"
 #include "worker/failure.h"
 
 /* The wait doubles with each failure in a row, up to 6.4 seconds. */
@@ -89,7 +90,7 @@ on_quit(SIGNAL_ARGS)
 {
 	if (watched->process->last_signal == 0)
 		watched->process->last_signal = SIGQUIT;
-	SignalHandlerForCrashExit(postgres_signal_arg);
+	SignalHandlerForCrashExit(CES_SIGNAL_ARGUMENTS);
 }
 
 /* Call this as soon as the worker has its place in shared memory. */

@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/pg_lsn.h"
 #include "utils/timestamp.h"
+#include "utils/tuplestore.h"
 
 #include "catalog/arguments.h"
 #include "shmem/groups.h"

@@ -9,6 +9,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/version.h"
+#include "compat.h"
 #include "decode/decoder.h"
 #include "decode/relations.h"
 #include "worker/own_transaction.h"
@@ -28,13 +29,13 @@ ces_worker_begin_transaction(void)
 	SPI_connect();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	ces_require_matching_version();
-	replorigin_session_origin = CES_OWN_ORIGIN;
+	ces_session_origin = CES_OWN_ORIGIN;
 }
 
 void
 ces_worker_commit_transaction(void)
 {
-	replorigin_session_origin = InvalidRepOriginId;
+	ces_session_origin = InvalidRepOriginId;
 	PopActiveSnapshot();
 	SPI_finish();
 	CommitTransactionCommand();

@@ -38,9 +38,9 @@ void
 ces_worker_handle_termination(SIGNAL_ARGS)
 {
 	if (is_asleep && !ShutdownRequestPending)
-		SignalHandlerForShutdownRequest(postgres_signal_arg);
+		SignalHandlerForShutdownRequest(CES_SIGNAL_ARGUMENTS);
 	else
-		die(postgres_signal_arg);
+		die(CES_SIGNAL_ARGUMENTS);
 }
 
 void
