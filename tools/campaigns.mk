@@ -15,7 +15,7 @@ LIFE_HISTORIES ?= 2000
 LIFE_PROCESSES ?= 6
 LIFE_SHRINK_SECONDS ?= 120
 MAJORS ?= 16 17 18
-FRESH_CASES ?= here:demo,test bare:demo,test user:demo user:install
+FRESH_CASES ?= here:demo,test bare:demo,test user:demo user:install bare:deb
 
 SANITIZE = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 

@@ -180,11 +180,6 @@ need() {
 			want to_install flex command -v flex
 		fi
 		;;
-	deb)
-		need_libraries to_unpack
-		if has_server; then need_own_servers_headers; else need_postgres; fi
-		want to_install dpkg-dev command -v dpkg-shlibdeps
-		;;
 	build)
 		# The server loads the libraries, so they have to be installed.
 		need_libraries to_install

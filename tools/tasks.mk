@@ -135,7 +135,8 @@ lint-scripts:
 	$(VENV)/ruff format --no-cache --check
 	$(VENV)/mypy --cache-dir=$(CES_CACHE)/mypy
 	@echo shellcheck
-	@$(WITH_UNPACKED) shellcheck --external-sources tools/*.sh tools/*/*.sh upgrades/*.sh .ci/run
+	@$(WITH_UNPACKED) shellcheck --external-sources tools/*.sh tools/*/*.sh upgrades/*.sh .ci/run \
+		debian/tests/installcheck
 
 format:
 	@$(WITH_UNPACKED) clang-format-14 -i $(SRCS) $(HDRS) $(TOOL_SRCS)

@@ -1,20 +1,20 @@
-"""Each way of getting ces, installed outside the checkout, streams a row."""
+"""Each way of getting ces, installed outside the checkout, streams a row.
 
+The Debian package needs a machine of its own: "make test-fresh FRESH_CASES=bare:deb" tries it.
+"""
+
+import shutil
 import tarfile
 
 import pytest
 
 from harness import Cluster, Stream, programs
 from harness.installation import CHECKOUT, Installation, git, make, pg_config
+from harness.paths import built
 from harness.releases import version_of
 
 VERSION = version_of(CHECKOUT)
-MAINTAINER = "Packaging test <test@localhost>"
 
-needs_debian = pytest.mark.skipif(
-    "/usr/lib/postgresql/" not in pg_config("pkglibdir"),
-    reason="this PostgreSQL is not from a Debian package",
-)
 needs_git = pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="this is not a clone")
 
 
@@ -37,39 +37,51 @@ def check_streams_a_row(installation, broker):
         )
 
 
+@pytest.fixture
+def source(tmp_path):
+    """A source tree with nothing built in it, whatever the checkout holds."""
+    ignored = shutil.ignore_patterns(".*", "*.o", "*.so", "*.pb-c.*", "ces--*.sql", "test", "dist")
+    return shutil.copytree(CHECKOUT, tmp_path / "source", ignore=ignored)
+
+
+@pytest.fixture
+def build(tmp_path):
+    (tmp_path / "build").mkdir()
+    return tmp_path / "build"
+
+
+@pytest.mark.parametrize("names_vpath", [False, True], ids=["as PostgreSQL's manual", "as Debian"])
+def test_each_kind_of_file_builds_in_another_directory(source, build, names_vpath):
+    before = sorted(source.rglob("*"))
+    scripts = [f"ces--{VERSION}.sql", f"ces--1.0--{VERSION}.sql"]
+    objects = ["schemas/ces.pb-c.o", "src/format/protobuf/envelope.o"]
+    where = [f"--file={source}/Makefile", f"VPATH={source}"]
+    make(build, *(where if names_vpath else ["--file=../source/Makefile"]), *scripts, *objects)
+
+    for script in scripts:
+        assert (build / script).read_bytes() == built(script).read_bytes()
+    assert all((build / name).stat().st_size > 0 for name in objects)
+    assert sorted(source.rglob("*")) == before
+
+
+def test_another_directory_does_not_borrow_the_objects_of_the_source(source, build):
+    (source / "ces_extension.o").touch()
+    with pytest.raises(RuntimeError, match='run "make clean" there first'):
+        make(build, f"--file={source}/Makefile", "ces_extension.o")
+
+
 @pytest.mark.long
 @pytest.mark.timeout(900)
-@needs_debian
-def test_the_debian_package(installation, tmp_path, mock):
-    make(CHECKOUT, "deb", f"DIST_DIR={tmp_path}", f"DEB_MAINTAINER={MAINTAINER}")
-    (package,) = tmp_path.iterdir()
-    major = pg_config("pkglibdir").split("/")[-2]
-    assert package.name.startswith(f"postgresql-{major}-ces_{VERSION}-1_")
-
-    def field(name):
-        return programs.run(["dpkg-deb", "--field", package, name]).strip()
-
-    assert field("Maintainer") == MAINTAINER
-    needed = {dependency.split()[0] for dependency in field("Depends").split(",")}
-    assert needed >= {f"postgresql-{major}", "librdkafka1", "libprotobuf-c1", "libc6"}
-    assert f"postgresql-{major} (>= {pg_config('version').split()[1]})" in field("Depends")
-    assert any(name.startswith("libcurl") for name in needed)
-    assert f"Inst {field('Package')} " in programs.run(["apt-get", "install", "-s", package])
-
-    contents = programs.run(["dpkg-deb", "--contents", package]).splitlines()
-    assert {" ".join(line.split()[:2]) for line in contents} == {
-        "drwxr-xr-x root/root",
-        "-rw-r--r-- root/root",
-    }
-    assert any(line.endswith("monitoring/alerts.yml") for line in contents)
-
-    # An unpacked PostgreSQL has its files under a prefix.
-    prefix = pg_config("pkglibdir").removesuffix(f"/usr/lib/postgresql/{major}/lib")
-    programs.run(["dpkg-deb", "--extract", package, f"{installation.root}{prefix}"])
+def test_a_build_in_another_directory(installation, source, build, mock):
+    make(build, f"--file={source}/Makefile", "install", f"DESTDIR={installation.root}")
     check_streams_a_row(installation, mock)
+    with Cluster() as cluster:
+        cluster.allow_plugins("ces")
+        check = ["installcheck", "REGRESS=stream_groups"]
+        make(build, f"--file={source}/Makefile", *check, **cluster.environment())
+    assert (build / "results/stream_groups.out").exists()
 
 
-@needs_debian
 def test_a_package_needs_a_well_formed_maintainer(tmp_path):
     with pytest.raises(RuntimeError, match="is not of the form"):
         make(CHECKOUT, "deb", f"DIST_DIR={tmp_path}", "DEB_MAINTAINER=no address")
@@ -95,6 +107,7 @@ def test_a_library_that_the_server_could_not_load_is_noticed(tmp_path):
 def test_the_source_archive(installation, tmp_path, mock):
     make(CHECKOUT, "dist", f"DIST_DIR={tmp_path}")
     with tarfile.open(tmp_path / f"ces-{VERSION}.tar.gz") as archive:
+        assert {f"ces-{VERSION}/META.json", f"ces-{VERSION}/LICENSE"} <= set(archive.getnames())
         archive.extractall(tmp_path)
     installation.install(tmp_path / f"ces-{VERSION}")
     check_streams_a_row(installation, mock)

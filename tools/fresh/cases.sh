@@ -9,7 +9,7 @@ cd "$(dirname "$0")/../.."
 # A server writes postmaster.opts whenever it starts, and postmaster.pid exists while it runs.
 describe_postgres() {
 	dpkg-query --show --showformat='${Package} ${Version} ${db:Status-Status}\n' |
-		awk '/^(postgresql|libpq)/ && !/-ces /'
+		awk '/^(postgresql|libpq)/'
 	find /etc/postgresql* /usr/{lib,share,include}/postgresql -type f \
 		! -name 'ces.*' ! -name 'ces--*' -printf '%p %T@\n' 2>/dev/null | sort || true
 	find /var/lib/postgresql -maxdepth 3 \( -name postmaster.opts -printf '%p %T@\n' -o \
@@ -32,12 +32,6 @@ check_installed() {
 }
 
 install_on_own_server() {
-	# The package comes first, so that it gets no help from the libraries that set-up installs.
-	step make deb DEB_MAINTAINER='Fresh machine <test@localhost>'
-	step sudo apt-get install -qq -y --no-install-recommends ./dist/*.deb
-	step check_installed
-	step sudo apt-get purge -qq -y --auto-remove 'postgresql-.*-ces'
-
 	step tools/setup.sh build
 	step make -s -j"$(nproc)"
 	step sudo make -s install

@@ -58,6 +58,12 @@ make_bare_debian() {
 	copy_network_settings "$root"
 }
 
+# The chroot shares our network, so its server gets a Unix socket and no TCP port.
+keep_server_off_network() {
+	mkdir -p "$1/etc/postgresql-common/createcluster.d"
+	echo "listen_addresses = ''" >"$1/etc/postgresql-common/createcluster.d/fresh.conf"
+}
+
 # Adds sudo, a user who may use it, and the oldest minor release of PostgreSQL that apt offers.
 add_user_and_postgres() {
 	local root=$1 major versions package packages=(sudo)
@@ -71,10 +77,7 @@ add_user_and_postgres() {
 		packages+=("$package=${versions[-1]}")
 	done
 
-	# The chroot shares our network, so its server gets a Unix socket and no TCP port.
-	mkdir -p "$root/etc/postgresql-common/createcluster.d"
-	echo "listen_addresses = ''" >"$root/etc/postgresql-common/createcluster.d/fresh.conf"
-
+	keep_server_off_network "$root"
 	say "installing PostgreSQL ${versions[-1]} in the chroot; the newest is ${versions[0]}"
 	in_chroot "$root" apt-get install -qq -y --no-install-recommends "${packages[@]}" \
 		>"$root.log" 2>&1 || { tail "$root.log" && die "could not install PostgreSQL"; }

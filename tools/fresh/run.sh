@@ -7,7 +7,8 @@
 #   bare    a new, minimal Debian with no PostgreSQL, as root
 #   user    the same with a PostgreSQL that is running and a minor release behind, as a user with sudo
 #
-# The last two are chroots, which need root.
+# The last two are chroots, which need root.  The case bare:deb takes two of them: package.sh builds
+# the Debian package on one, and installs it on the other.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 umask 022
@@ -61,9 +62,22 @@ run_user() {
 		runuser -u newcomer -- /home/newcomer/ces/tools/fresh/cases.sh "$@"' - "${@:2}"
 }
 
+run_deb() {
+	local builder=$1/builder server=$1/server
+	mkdir "$1"
+	new_chroot "$builder"
+	clone "$builder/root/ces"
+	in_chroot "$builder" /root/ces/tools/fresh/package.sh build
+
+	new_chroot "$server"
+	keep_server_off_network "$server"
+	cp -a "$builder/root/ces" "$server/root"
+	in_chroot "$server" /root/ces/tools/fresh/package.sh install
+}
+
 [ $# -gt 0 ] || die "usage: $0 MACHINE:ACTION[,ACTION...]..."
 for case in "$@"; do
-	[[ $case =~ ^((here|bare|user):(demo|test|lint)(,(demo|test|lint))*|user:install)$ ]] ||
+	[[ $case =~ ^((here|bare|user):(demo|test|lint)(,(demo|test|lint))*|user:install|bare:deb)$ ]] ||
 		die "unknown case \"$case\""
 done
 
@@ -71,7 +85,7 @@ for case in "$@"; do
 	say "trying $case"
 	IFS=, read -ra actions <<<"${case#*:}"
 	if [[ $case == here:* ]]; then place=$work/here; else place=$work/chroots/machine; fi
-	"run_${case%%:*}" "$place" "${actions[@]}"
+	if [ "$case" = bare:deb ]; then run_deb "$place"; else "run_${case%%:*}" "$place" "${actions[@]}"; fi
 	rm -rf --one-file-system "$place"
 done
 say "every case passed: $*"

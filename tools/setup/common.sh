@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What the scripts that set up, stage and package have in common.
+# What the scripts that set up, stage and check have in common.
 
 say() {
 	echo "$(basename "$0" .sh): $*"

@@ -29,14 +29,13 @@ update_private_lists() {
 	lists_are_current=yes
 }
 
-# extract DIR PACKAGE... also notes in DIR/shlibs which package each library is from.
+# extract DIR PACKAGE...
 extract() {
 	local downloads deb
 	downloads=$(mktemp -d "$apt_dir/downloads.XXXXXX")
 	(cd "$downloads" && private_apt apt-get download -qq "${@:2}")
 	for deb in "$downloads"/*.deb; do
 		dpkg-deb --extract "$deb" "$1"
-		dpkg-deb --info "$deb" shlibs >>"$1/shlibs" 2>/dev/null || true
 	done
 	rm -r "$downloads"
 }
@@ -71,8 +70,6 @@ unpack() {
 	# An interrupted download must not leave a program that looks complete.
 	rm -rf "$incoming"
 	extract "$incoming" "${new[@]}"
-	cat "$incoming/shlibs" >>"$CES_UNPACKED/shlibs"
-	rm "$incoming/shlibs"
 	cp -a --link --remove-destination "$incoming/." "$CES_UNPACKED"
 	rm -rf "$incoming"
 	repair_links "$CES_UNPACKED"
