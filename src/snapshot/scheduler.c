@@ -24,9 +24,6 @@
 #include "snapshot/sender.h"
 #include "snapshot/standstill.h"
 
-/* Live changes wait for at most about this long. */
-#define TURN_MS 50
-
 /* Each turn costs a transaction, so one is not begun for just a few rows. */
 #define MAX_QUEUED_TO_START (10 * 1024 * 1024)
 
@@ -38,6 +35,7 @@
 struct CesSnapshotScheduler
 {
 	CesDelivery *delivery;
+	CesTurn turn;
 	CesChunkSender *sender;
 	List *jobs;	   /* of CesSnapshotJob: those not yet recorded as finished */
 	int first_job; /* the place there of one whose group went first in the last turn */
@@ -57,7 +55,8 @@ ces_snapshots_create(CesDelivery *delivery)
 		MemoryContextAllocZero(TopMemoryContext, sizeof(CesSnapshotScheduler));
 
 	scheduler->delivery = delivery;
-	scheduler->sender = ces_chunk_sender_create(delivery);
+	scheduler->turn.delivery = delivery;
+	scheduler->sender = ces_chunk_sender_create(delivery, &scheduler->turn);
 	return scheduler;
 }
 
@@ -245,7 +244,7 @@ reach_halt(CesSnapshotScheduler *scheduler, CesHalt *halt)
 
 /* Returns false if the job must wait a while. */
 static bool
-take_exact_step(CesSnapshotScheduler *scheduler, CesSnapshotJob *job, TimestampTz turn_end)
+take_exact_step(CesSnapshotScheduler *scheduler, CesSnapshotJob *job)
 {
 	Snapshot view;
 	bool could_read;
@@ -265,14 +264,14 @@ take_exact_step(CesSnapshotScheduler *scheduler, CesSnapshotJob *job, TimestampT
 	}
 
 	view = ces_view_open(job->halt->view);
-	could_read = secure_view(scheduler) && ces_chunks_send(scheduler->sender, job, view, turn_end);
+	could_read = secure_view(scheduler) && ces_chunks_send(scheduler->sender, job, view);
 	UnregisterSnapshot(view);
 	return could_read;
 }
 
 /* The same for a job that converges by key. */
 static bool
-take_converging_step(CesSnapshotScheduler *scheduler, CesSnapshotJob *job, TimestampTz turn_end)
+take_converging_step(CesSnapshotScheduler *scheduler, CesSnapshotJob *job)
 {
 	uint64 definition;
 	Snapshot view;
@@ -299,7 +298,7 @@ take_converging_step(CesSnapshotScheduler *scheduler, CesSnapshotJob *job, Times
 
 	/* The table is locked by now, or a rewrite could commit after this. */
 	view = RegisterSnapshot(GetTransactionSnapshot());
-	could_read = secure_view(scheduler) && ces_chunks_send(scheduler->sender, job, view, turn_end);
+	could_read = secure_view(scheduler) && ces_chunks_send(scheduler->sender, job, view);
 	UnregisterSnapshot(view);
 	return could_read;
 }
@@ -307,17 +306,15 @@ take_converging_step(CesSnapshotScheduler *scheduler, CesSnapshotJob *job, Times
 static void
 take_step(CesSnapshotScheduler *scheduler, CesSnapshotJob *job, TimestampTz now)
 {
-	TimestampTz turn_end = TimestampTzPlusMilliseconds(now, TURN_MS);
-
 	if (job->halt != NULL && ces_halt_is_reached(job->halt, scheduler->delivery->reader))
 		reach_halt(scheduler, job->halt);
-	if (!is_ready(scheduler, job, now) || GetCurrentTimestamp() >= turn_end)
+	if (!is_ready(scheduler, job, now) || ces_turn_is_over(&scheduler->turn))
 		return;
 
 	if (job->is_exact && job->halt == NULL)
 		begin_halt(scheduler, job->group, now);
-	else if (job->is_exact ? !take_exact_step(scheduler, job, turn_end)
-						   : !take_converging_step(scheduler, job, turn_end))
+	else if (job->is_exact ? !take_exact_step(scheduler, job)
+						   : !take_converging_step(scheduler, job))
 		put_off(job);
 }
 
@@ -350,6 +347,7 @@ ces_snapshots_send(CesSnapshotScheduler *scheduler)
 	const CesGroup *first = choose_first_group(scheduler);
 	ListCell *cell;
 
+	ces_turn_begin(&scheduler->turn, now);
 	foreach(cell, scheduler->jobs)
 		if (((CesSnapshotJob *) lfirst(cell))->group == first)
 			take_step(scheduler, lfirst(cell), now);
@@ -357,6 +355,7 @@ ces_snapshots_send(CesSnapshotScheduler *scheduler)
 		if (((CesSnapshotJob *) lfirst(cell))->group != first)
 			take_step(scheduler, lfirst(cell), now);
 	scheduler->not_before = Max(scheduler->not_before, scheduler->secured_lsn);
+	ces_turn_end(&scheduler->turn);
 }
 
 /* Whether a cursor has moved since it was recorded. */

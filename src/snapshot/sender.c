@@ -17,7 +17,6 @@
 
 #include "common/lsn.h"
 #include "delivery/aside.h"
-#include "delivery/budget.h"
 #include "delivery/outlet.h"
 #include "event/encoder.h"
 #include "snapshot/bookmark.h"
@@ -43,11 +42,11 @@ struct CesChunkSender
 {
 	CesOutlet outlet;
 	CesDelivery *delivery;
+	CesTurn *turn;
 	CesSink *sink;
 
 	/* The job's step. */
 	CesSnapshotJob *job;
-	TimestampTz turn_end;
 	bool is_out_of_time;
 
 	/* The chunk being sent. */
@@ -120,9 +119,8 @@ static void
 check_time_and_room(CesChunkSender *sender)
 {
 	ces_work->is_suspended = true;
-	sender->is_out_of_time |= GetCurrentTimestamp() >= sender->turn_end ||
-							  !ces_budget_await_less(sender->delivery, sender->job->group,
-													 MAX_QUEUED_BYTES, sender->turn_end);
+	sender->is_out_of_time =
+		!ces_turn_await_room(sender->turn, sender->job->group, MAX_QUEUED_BYTES);
 	ces_work->is_suspended = false;
 }
 
@@ -152,7 +150,7 @@ is_exact_chunk_full(CesChunk *chunk)
 }
 
 CesChunkSender *
-ces_chunk_sender_create(CesDelivery *delivery)
+ces_chunk_sender_create(CesDelivery *delivery, CesTurn *turn)
 {
 	MemoryContext previous = MemoryContextSwitchTo(TopMemoryContext);
 	CesChunkSender *sender = palloc0(sizeof(CesChunkSender));
@@ -162,6 +160,7 @@ ces_chunk_sender_create(CesDelivery *delivery)
 								 .side_target = find_side_topic,
 								 .send = send_record};
 	sender->delivery = delivery;
+	sender->turn = turn;
 	sender->sink = ces_encoder_create(&sender->outlet);
 	MemoryContextSwitchTo(previous);
 	return sender;
@@ -285,10 +284,9 @@ send_rows(CesChunkSender *sender, Snapshot view)
  * is to be sent of it.  Returns false if a lock was in the way.
  */
 bool
-ces_chunks_send(CesChunkSender *sender, CesSnapshotJob *job, Snapshot view, TimestampTz turn_end)
+ces_chunks_send(CesChunkSender *sender, CesSnapshotJob *job, Snapshot view)
 {
 	sender->job = job;
-	sender->turn_end = turn_end;
 	sender->is_out_of_time = sender->was_refused = false;
 
 	if (job->read.leaf == CES_ALL_LEAVES_READ)
