@@ -9,7 +9,8 @@ gives its figures to rig.report.
 
 The headline figures, and then the other shapes:
 
-  --sections drain_kafka drain_mock latency --shapes bulk oltp --runs 3 --output DIRECTORY
+  --sections drain_kafka drain_mock same_records latency --shapes bulk oltp --runs 3
+      --output DIRECTORY
   --sections drain_kafka drain_mock --runs 1 --only ces Debezium pgoutput "bare producer"
       --shapes huge wide text documents values_100kb values_10mb partitions tables groups
 """

@@ -10,45 +10,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-#include <librdkafka/rdkafka.h>
+#include "producer.h"
 
 #define FIRST_PROPERTY 3
 #define MAX_SAMPLE_BYTES (64 << 20)
 
 static char samples[MAX_SAMPLE_BYTES];
-
-static void
-die(const char *reason)
-{
-	fprintf(stderr, "could not produce: %s\n", reason);
-	exit(EXIT_FAILURE);
-}
-
-static void
-on_report(rd_kafka_t *producer, const rd_kafka_message_t *message, void *opaque)
-{
-	if (message->err)
-		die(rd_kafka_err2str(message->err));
-}
-
-static rd_kafka_t *
-open_producer(int count, char **properties)
-{
-	rd_kafka_conf_t *conf = rd_kafka_conf_new();
-	rd_kafka_t *producer;
-	char error[512];
-
-	for (int i = 0; i + 1 < count; i += 2)
-		if (rd_kafka_conf_set(conf, properties[i], properties[i + 1], error, sizeof(error)))
-			die(error);
-	rd_kafka_conf_set_dr_msg_cb(conf, on_report);
-	producer = rd_kafka_new(RD_KAFKA_PRODUCER, conf, error, sizeof(error));
-	if (producer == NULL)
-		die(error);
-	return producer;
-}
 
 /* Returns the sample's end. */
 static char *
@@ -68,22 +36,12 @@ send_sample(rd_kafka_t *producer, rd_kafka_topic_t *topic, char *sample)
 	return key + lengths[0] + lengths[1];
 }
 
-static double
-now(void)
-{
-	struct timespec time;
-
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return (double) time.tv_sec + (double) time.tv_nsec / 1e9;
-}
-
 int
 main(int argc, char **argv)
 {
 	size_t sample_bytes;
 	rd_kafka_t *producer;
 	rd_kafka_topic_t *topic;
-	const struct rd_kafka_metadata *metadata;
 	char *next = samples;
 	double start;
 
@@ -95,9 +53,7 @@ main(int argc, char **argv)
 
 	producer = open_producer(argc - FIRST_PROPERTY, argv + FIRST_PROPERTY);
 	topic = rd_kafka_topic_new(producer, argv[1], NULL);
-	if (rd_kafka_metadata(producer, 0, topic, &metadata, 30000))
-		die("the broker does not answer");
-	rd_kafka_metadata_destroy(metadata);
+	count_partitions(producer, topic);
 
 	start = now();
 	for (long left = strtol(argv[2], NULL, 10); left > 0; left--)

@@ -108,6 +108,19 @@ def measure(
     return dict(sorted(best.items(), key=lambda item: item[1].seconds))
 
 
+def measure_in_turns(
+    rig: Rig, cases: Mapping[str, tuple[Shape, Ces]], kafka: Kafka | None = None
+) -> Results:
+    """Each case is one way to run ces. A slow spell of the machine's falls on all alike."""
+    results = {name: Result(drainer) for name, (_, drainer) in cases.items()}
+    for _ in range(rig.runs):
+        for name, (shape, drainer) in cases.items():
+            single = measure(rig, shape, [drainer], rig.scale, 1, kafka)[Ces.name]
+            results[name].changes = single.changes
+            results[name].runs += single.runs
+    return results
+
+
 def _deserves_another_run(rig: Rig, result: Result) -> bool:
     return result.drainer.name == Ces.name or result.seconds_spent < rig.budget
 

@@ -37,7 +37,8 @@ STAGED_MAKE = PATH="$(dir $(TASK_PG_CONFIG)):$$PATH" $(WITH_UNPACKED) \
 
 TOOL_SRCS = $(sort $(wildcard tools/*.c bench/*.c))
 TOOL_MODULES = tools/faulty.so tools/next_oid.so bench/noop_plugin.so
-TOOLS = tools/mock_broker bench/bare_producer bench/discard_client bench/discard_receiver $(TOOL_MODULES)
+TOOLS = tools/mock_broker bench/bare_producer bench/discard_client bench/discard_receiver \
+	bench/relay $(TOOL_MODULES)
 
 .PHONY: demo test test-long lint bench regress pytest format stage clean-stage \
 	run-demo run-bench lint-c lint-analyse lint-build lint-scripts
@@ -93,6 +94,11 @@ run-bench: stage
 tools/mock_broker bench/bare_producer: %: %.c
 	$(CC) $(CFLAGS) $(CPPFLAGS) $< $(LDFLAGS) -lrdkafka -o $@
 
+bench/bare_producer bench/relay: bench/producer.h
+
+bench/relay: bench/relay.c
+	$(CC) $(CFLAGS) -O3 $(CPPFLAGS) -isystem $(includedir) $< $(LDFLAGS) $(libpq) -lrdkafka -o $@
+
 bench/discard_receiver: bench/discard_receiver.c
 	$(CC) $(CFLAGS) $(CPPFLAGS) -pthread $< $(LDFLAGS) -o $@
 
@@ -118,7 +124,7 @@ lint-c: lint-build
 
 # The analysers run where the build has left the generated headers, and with its flags.
 lint-analyse:
-	clang-format-14 --dry-run -Werror $(SRCS) $(HDRS) $(TOOL_SRCS)
+	clang-format-14 --dry-run -Werror $(SRCS) $(HDRS) $(TOOL_SRCS) bench/*.h
 	cd $(STAGE)/lint && printf '%s\n' $(SRCS) $(TOOL_SRCS) | xargs -P $(JOBS) -I {} \
 		clang-tidy-14 --quiet --checks='$(TIDY_CHECKS)' --warnings-as-errors='*' \
 		--header-filter='src/' {} -- $(CPPFLAGS) -isystem $(includedir) \
@@ -139,6 +145,6 @@ lint-scripts:
 		debian/tests/installcheck
 
 format:
-	@$(WITH_UNPACKED) clang-format-14 -i $(SRCS) $(HDRS) $(TOOL_SRCS)
+	@$(WITH_UNPACKED) clang-format-14 -i $(SRCS) $(HDRS) $(TOOL_SRCS) bench/*.h
 	$(VENV)/ruff check --no-cache --select I --fix --quiet
 	$(VENV)/ruff format --no-cache

@@ -2,7 +2,7 @@
 
 from harness import Broker, Kafka
 
-from ..comparison import Result, measure
+from ..comparison import measure_in_turns
 from ..drainers.avro import CesAvro
 from ..drainers.ces import Ces
 from ..drainers.filtered import Filtered
@@ -24,17 +24,11 @@ def run(rig: Rig) -> None:
 
 def _compare(rig: Rig, shape: Shape, broker: Broker, broker_name: str) -> None:
     kafka = broker if isinstance(broker, Kafka) else None
-    results = {name: Result(Ces(broker, encoding=name)) for name in ("JSON", *TARGETS, "Debezium")}
-    results["DebeziumAvro"] = Result(CesAvro(broker, rig.registry))
+    drainers = {name: Ces(broker, encoding=name) for name in ("JSON", *TARGETS, "Debezium")}
+    drainers["DebeziumAvro"] = CesAvro(broker, rig.registry)
     if shape is bulk.SHAPE:
-        results["JSON with a row filter"] = Result(Filtered(broker))
-
-    # In turns, so that a slow spell of the machine's falls on all alike.
-    for _ in range(rig.runs):
-        for result in results.values():
-            single = measure(rig, shape, [result.drainer], rig.scale, 1, kafka)[Ces.name]
-            result.changes = single.changes
-            result.runs += single.runs
+        drainers["JSON with a row filter"] = Filtered(broker)
+    results = measure_in_turns(rig, {name: (shape, ces) for name, ces in drainers.items()}, kafka)
 
     rig.report.table(f"Encodings, into {broker_name}, against JSON: {shape.name}")
     for name, result in results.items():

@@ -16,6 +16,7 @@ from ..shapes import bulk
 from ..warm_up import warm_up
 
 LIVE_RATE = 100
+MAX_LIVE_MEDIAN_MS = 5
 
 # Untimed: a snapshot takes both JVMs through code that a drain has not had compiled.
 WARM_UP_ROUNDS = 1
@@ -102,4 +103,7 @@ def run(rig: Rig) -> None:
     live = [arrival for _, arrivals in runs for arrival in arrivals]
     for name, rank in {"median": 50, "99th percentile": 99}.items() if live else []:
         note = f"commit to consumer, of {len(live):,} committed during the snapshots"
-        rig.report.figure(f"live changes, {name}", probe.percentile(live, rank), "ms", note=note)
+        delay = probe.percentile(live, rank)
+        ratio = Ratio(delay / MAX_LIVE_MEDIAN_MS, at_most=1) if rank == 50 else None
+        note += f"; against {MAX_LIVE_MEDIAN_MS} ms" if ratio else ""
+        rig.report.figure(f"live changes, {name}", delay, "ms", ratio, note)
