@@ -56,6 +56,7 @@ typedef struct Digits
 {
 	Number time; /* microseconds */
 	Number commit_lsn;
+	Number xid;
 	Number lsn;
 } Digits;
 
@@ -185,6 +186,8 @@ put_fact(char *out, CesFieldOrigin origin, const CesEvent *event, const Digits *
 			return is_usual_time ? put_number(out, &digits->time) : NULL;
 		case CES_FROM_NANOSECONDS:
 			return is_usual_time ? ces_put_literal(put_number(out, &digits->time), "000") : NULL;
+		case CES_FROM_XID:
+			return TransactionIdIsValid(digits->xid.value) ? put_number(out, &digits->xid) : NULL;
 		case CES_FROM_LSN:
 			return put_number(out, &digits->lsn);
 		case CES_FROM_SEQUENCE:
@@ -305,6 +308,7 @@ encode_row(const CesEvent *event, CesMessage *message)
 	{
 		set_number(&digits.time, ces_debezium_time(event->stamp));
 		set_number(&digits.commit_lsn, event->stamp->transaction.commit_lsn);
+		set_number(&digits.xid, event->stamp->transaction.xid);
 		set_number(&digits.lsn, ces_debezium_lsn(event));
 	}
 	if (ces_debezium_has_value(templates->model, event, message))
