@@ -10,6 +10,7 @@
 #include "access/relation.h"
 #include "access/xact.h"
 #include "catalog/index.h"
+#include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "commands/extension.h"
@@ -67,13 +68,14 @@ ces_patternable_tables(List *relations)
 bool
 ces_hold_patterns(void)
 {
-	Oid index = ces_config_table("group_pattern_pkey");
+	Oid lock = get_relname_relid("pattern_lock", get_namespace_oid("ces_internal", true));
 	CesConfigScan scan;
 	bool found;
 
-	if (!OidIsValid(index))
+	/* Without the extension, anyone may own a schema of that name. */
+	if (!OidIsValid(lock) || !OidIsValid(ces_config_table("group_pattern")))
 		return false;
-	LockRelationOid(index, RowExclusiveLock);
+	LockRelationOid(lock, RowExclusiveLock);
 	ces_config_begin(&scan, "group_pattern");
 	found = ces_config_next(&scan);
 	ces_config_end(&scan);

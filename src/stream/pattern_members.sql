@@ -15,11 +15,13 @@ BEGIN
                                  body, argument);
 END $$;
 
+-- This is only ever locked.  No maintenance locks a view, and no query of this one pins a claim too early.
+CREATE VIEW ces_internal.pattern_lock AS SELECT;
+
 -- Waits for the transactions that have made or altered a table, and keeps new ones waiting until we commit; see
--- ddl/patterns.c.  The lock is on an index, because a query of a claimed table would pin the claim too early.
--- The index is looked up each time, since REINDEX CONCURRENTLY gives it another OID.
+-- ddl/patterns.c.
 CREATE FUNCTION ces_internal.hold_off_ddl() RETURNS void
-RETURN ces_internal.lock_writers_out('ces.group_pattern_pkey'::text::regclass, for_good => true);
+RETURN ces_internal.lock_writers_out('ces_internal.pattern_lock', for_good => true);
 
 -- A table that had no row while it was out has missed nothing.
 CREATE FUNCTION ces_internal.close_pattern_gap(t ces.pattern_table, has_rows boolean) RETURNS void
