@@ -23,6 +23,7 @@
 #include "catalog/pg_inherits.h"
 #include "compat.h"
 #include "executor/executor.h"
+#include "lib/ilist.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "storage/proc.h"
@@ -59,11 +60,17 @@ typedef struct Claim
 	SubTransactionId maker;
 	bool is_for_good; /* it is to be pinned as soon as all claims are held */
 	bool is_held;
-	bool is_pinned; /* it is held, and may not be released */
+	bool is_pinned;	 /* it is held, and may not be released */
+	dlist_node link; /* in "unheld", unless it is held */
 } Claim;
 
 /* This transaction's claims, in TopTransactionContext, or NULL. */
 static HTAB *claims = NULL;
+
+/* What is left to take, and whether any is left to pin, so that a call need not look at all claims.
+ */
+static dlist_head unheld;
+static bool has_claims_to_pin = false;
 
 /* How many claims are held and not pinned, and since when there have been any. */
 static int releasable_count = 0;
@@ -86,6 +93,7 @@ mark_held(Claim *claim)
 {
 	Assert(!claim->is_held);
 	claim->is_held = true;
+	dlist_delete(&claim->link);
 	if (releasable_count++ == 0)
 		held_since = GetCurrentTimestamp();
 }
@@ -108,6 +116,7 @@ release(Claim *claim)
 		return false;
 	ces_unlock(claim->key.relid, claim->key.mode);
 	claim->is_held = false;
+	dlist_push_tail(&unheld, &claim->link);
 	releasable_count--;
 	return true;
 }
@@ -246,15 +255,22 @@ ces_claim(Oid relid, LOCKMODE mode, bool is_for_good)
 		ces_claims_yield();
 
 	if (claims == NULL)
+	{
+		dlist_init(&unheld);
 		claims = hash_create("ces claims", 16,
 							 &(HASHCTL){.keysize = sizeof(ClaimKey),
 										.entrysize = sizeof(Claim),
 										.hcxt = TopTransactionContext},
 							 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	}
 	claim = hash_search(claims, &key, HASH_ENTER, &found);
 	if (!found)
+	{
 		*claim = (Claim){.key = key, .maker = GetCurrentSubTransactionId()};
+		dlist_push_tail(&unheld, &claim->link);
+	}
 	claim->is_for_good |= is_for_good;
+	has_claims_to_pin |= is_for_good && !claim->is_pinned;
 }
 
 /* Claims a table and all below it against writers.  The first lock keeps its children in place. */
@@ -274,14 +290,13 @@ ces_claim_family(Oid relid, bool is_for_good)
 static Claim *
 take_free_claims(void)
 {
-	HASH_SEQ_STATUS scan;
-	Claim *claim;
+	dlist_mutable_iter cursor;
 	Claim *missing = NULL;
 
-	foreach_claim(claim, scan)
+	dlist_foreach_modify(cursor, &unheld)
 	{
-		if (claim->is_held)
-			continue;
+		Claim *claim = dlist_container(Claim, link, cursor.cur);
+
 		if (ces_try_lock(claim->key.relid, claim->key.mode))
 			mark_held(claim);
 		else
@@ -364,12 +379,15 @@ ces_claims_take(void)
 		limit_ms = Min(limit_ms * 2, LONGEST_ATTEMPT_MS);
 	}
 
+	Assert(dlist_is_empty(&unheld));
+	if (!has_claims_to_pin)
+		return;
 	foreach_claim(claim, scan)
 	{
-		Assert(claim->is_held);
 		if (claim->is_for_good)
 			pin(claim);
 	}
+	has_claims_to_pin = false;
 }
 
 /* Every query and COPY comes by here with the tables that it uses. */
@@ -398,6 +416,7 @@ on_transaction(XactEvent event, void *unused)
 	{
 		claims = NULL;
 		releasable_count = 0;
+		has_claims_to_pin = false;
 	}
 }
 
@@ -416,7 +435,10 @@ on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId pare
 		if (claim->is_pinned)
 			ces_unlock(claim->key.relid, claim->key.mode);
 		else
+		{
 			release(claim);
+			dlist_delete(&claim->link);
+		}
 		hash_search(claims, &claim->key, HASH_REMOVE, NULL);
 	}
 }
