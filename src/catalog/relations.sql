@@ -2,9 +2,12 @@
 
 -- family() returns the table and all partitions or children below it, and lineage() the table and
 -- all tables above it.  pg_partition_tree() locks its argument, so we call it only for a
--- partitioned table.
-CREATE FUNCTION ces_internal.family(root regclass) RETURNS SETOF regclass STABLE ROWS 1
-BEGIN ATOMIC
+-- partitioned table.  In plain SQL they would be planned anew at each call, or else inlined and
+-- taken for a thousand rows, which has the planner read all of pg_class to join them.
+CREATE FUNCTION ces_internal.family(root regclass) RETURNS SETOF regclass
+LANGUAGE plpgsql STABLE ROWS 1 AS $$
+BEGIN
+    RETURN QUERY
     WITH RECURSIVE heir (relid) AS (
         SELECT root::oid
         UNION
@@ -13,17 +16,19 @@ BEGIN ATOMIC
     SELECT relid::regclass FROM heir
     UNION
     SELECT t.relid FROM pg_partition_tree((SELECT oid FROM pg_class WHERE oid = root AND relkind = 'p')) AS t;
-END;
+END $$;
 
-CREATE FUNCTION ces_internal.lineage(leaf regclass) RETURNS SETOF regclass STABLE ROWS 1
-BEGIN ATOMIC
+CREATE FUNCTION ces_internal.lineage(leaf regclass) RETURNS SETOF regclass
+LANGUAGE plpgsql STABLE ROWS 1 AS $$
+BEGIN
+    RETURN QUERY
     WITH RECURSIVE forebear (relid) AS (
         SELECT leaf::oid
         UNION
         SELECT unnest(ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = forebear.relid)) FROM forebear
         WHERE (SELECT NOT relispartition FROM pg_class WHERE oid = forebear.relid))
     SELECT relid::regclass FROM forebear UNION SELECT pg_partition_ancestors(leaf);
-END;
+END $$;
 
 -- This is family() whatever the transaction's snapshot.
 CREATE FUNCTION ces_internal.latest_family(root regclass) RETURNS oid[]

@@ -209,6 +209,20 @@ BEGIN
     GROUP BY member HAVING bool_or(t.feature = 'cdc') AND NOT bool_and(t.needs_full_identity);
 END $$;
 
+-- Autovacuum cannot see the rows of an open transaction.  One that tracks thousands of tables would go on with the plans
+-- that were made for a few, and some of those read a whole group to find one member.
+CREATE FUNCTION ces_internal.refresh_statistics() RETURNS void
+LANGUAGE plpgsql SET client_min_messages = error AS $$
+DECLARE
+    grown regclass;
+BEGIN
+    FOR grown IN SELECT c.oid FROM pg_depend AS d JOIN pg_class AS c ON c.oid = d.objid
+                 WHERE (d.refclassid, d.refobjid, d.classid) = ('pg_namespace'::regclass, 'ces'::regnamespace, 'pg_class'::regclass)
+                   AND c.relkind = 'r' AND pg_stat_get_xact_tuples_inserted(c.oid) > 2 * greatest(c.reltuples, 32) LOOP
+        EXECUTE format('ANALYZE (SKIP_LOCKED) %s', grown);
+    END LOOP;
+END $$;
+
 -- Call check_trackable() and claim_table(), write the feature's own rows, then call this.
 CREATE FUNCTION ces_internal.track_table(relid regclass, feature text, name text,
                                          allow_partition_switch boolean, needs_full_identity boolean DEFAULT true)
@@ -217,6 +231,9 @@ BEGIN
     PERFORM ces_internal.check_children_are_visible(relid);
     INSERT INTO ces.tracker (relid, feature, name, allow_partition_switch, needs_full_identity)
     VALUES (relid, feature, name, allow_partition_switch, needs_full_identity);
+    IF pg_stat_get_xact_tuples_inserted('ces.tracker'::regclass) % 128 = 127 THEN
+        PERFORM ces_internal.refresh_statistics();
+    END IF;
     PERFORM ces_internal.list_naming_columns(relid);
     IF feature = 'cdc' OR NOT needs_full_identity THEN
         PERFORM ces_internal.check_capture_has_identity(relid);

@@ -109,9 +109,10 @@ BEGIN
 END $$;
 
 -- Returns why the index cannot identify a row, with SQL Server's number for that, or NULL if it can.
-CREATE FUNCTION ces_internal.key_flaw(x pg_index, OUT flaw text, OUT number integer) STABLE
-BEGIN ATOMIC
-    SELECT f.flaw, f.number
+CREATE FUNCTION ces_internal.key_flaw(x pg_index, OUT flaw text, OUT number integer)
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    SELECT f.flaw, f.number INTO flaw, number
     FROM (SELECT bool_and(ces_internal.is_never_null(a)) AS are_not_null,
                  bool_and(a.attcollation = (x).indcollation[k.place - 1] OR c.collisdeterministic) AS collate_alike
           FROM unnest(ces_internal.index_key(x)) WITH ORDINALITY AS k (number, place)
@@ -127,7 +128,7 @@ BEGIN ATOMIC
                     (NOT are_not_null, 'has a nullable column', CES_ERROR_CDC_NULLABLE_KEY)
             ) AS f (applies, flaw, number)
     WHERE f.applies LIMIT 1;
-END;
+END $$;
 
 -- Returns the index that identifies a row.  Its fields are NULL if none was named and the primary key
 -- will not do.
@@ -159,7 +160,7 @@ END $$;
 -- Returns the numbers of the columns to capture, in the table's order.  A virtual generated column is
 -- not in the log, so it cannot be captured.
 CREATE FUNCTION ces_internal.choose_columns(source regclass, column_list text) RETURNS smallint[]
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     names text[] := ces_internal.split_names(column_list, ',');
 BEGIN

@@ -7,11 +7,14 @@ RETURN (SELECT array_agg(coalesce(a.attnum, 0::smallint))
 
 -- Returns an index, other than "doomed", that keeps the instance's key unique.  The index that the
 -- instance already uses is preferred.
-CREATE FUNCTION ces_internal.key_index(i ces.capture_instance, doomed text DEFAULT NULL) RETURNS name STABLE
-RETURN (SELECT c.relname FROM pg_index AS x JOIN pg_class AS c ON c.oid = x.indexrelid, ces_internal.key_numbers(i) AS key
-        WHERE x.indrelid = (i).source AND c.relname IS DISTINCT FROM doomed
-          AND ces_internal.index_key(x) <@ key AND ces_internal.index_key(x) @> key AND (ces_internal.key_flaw(x)).flaw IS NULL
-        ORDER BY c.relname = (i).index_name DESC, x.indisprimary DESC LIMIT 1);
+CREATE FUNCTION ces_internal.key_index(i ces.capture_instance, doomed text DEFAULT NULL) RETURNS name
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT c.relname FROM pg_index AS x JOIN pg_class AS c ON c.oid = x.indexrelid, ces_internal.key_numbers(i) AS key
+            WHERE x.indrelid = (i).source AND c.relname IS DISTINCT FROM doomed
+              AND ces_internal.index_key(x) <@ key AND ces_internal.index_key(x) @> key AND (ces_internal.key_flaw(x)).flaw IS NULL
+            ORDER BY c.relname = (i).index_name DESC, x.indisprimary DESC LIMIT 1);
+END $$;
 
 CREATE FUNCTION ces_internal.guard_key(ddl ces_internal.ddl, i ces.capture_instance, doomed text DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql AS $$

@@ -10,8 +10,11 @@ CREATE FUNCTION ces_internal.differences(was jsonb, wanted jsonb) RETURNS jsonb 
 RETURN (SELECT jsonb_object_agg(key, jsonb_build_object('from', was->key, 'to', wanted->key))
         FROM jsonb_object_keys(was || wanted) AS key WHERE was->key IS DISTINCT FROM wanted->key);
 
-CREATE FUNCTION ces_internal.names_text(names text[]) RETURNS text IMMUTABLE
-RETURN (SELECT string_agg(quote_ident(name), ', ' ORDER BY place) FROM unnest(names) WITH ORDINALITY AS n (name, place));
+CREATE FUNCTION ces_internal.names_text(names text[]) RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT string_agg(quote_ident(name), ', ' ORDER BY place) FROM unnest(names) WITH ORDINALITY AS n (name, place));
+END $$;
 
 -- Returns a text that clean_name() makes this name of.
 CREATE FUNCTION ces_internal.name_text(name text) RETURNS text IMMUTABLE

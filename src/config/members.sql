@@ -31,17 +31,24 @@ CREATE FUNCTION ces_internal.named_tables(list jsonb) RETURNS TABLE (relid regcl
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     named regclass[];
+    entries jsonb[];
     detail text;
     hint text;
 BEGIN
     FOR entry IN SELECT e FROM jsonb_array_elements(list) AS e WHERE NOT ces_internal.is_pattern_entry(e) LOOP
         relid := ces_internal.require_object(entry->>'object_name');
-        IF relid = ANY (named) THEN
-            PERFORM ces_internal.fail('duplicate_object', NULL, format('table %s is listed twice', relid), 'Leave one out.');
-        END IF;
         named := named || relid;
+        entries := entries || entry;
         RETURN NEXT;
     END LOOP;
+
+    SELECT n.relid, n.entry INTO relid, entry
+    FROM (SELECT u.*, row_number() OVER (PARTITION BY u.relid::oid ORDER BY place) AS mention
+          FROM unnest(named, entries) WITH ORDINALITY AS u (relid, entry, place)) AS n
+    WHERE mention > 1 ORDER BY place LIMIT 1;
+    IF FOUND THEN
+        PERFORM ces_internal.fail('duplicate_object', NULL, format('table %s is listed twice', relid), 'Leave one out.');
+    END IF;
 EXCEPTION WHEN OTHERS THEN
     GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
     PERFORM ces_internal.fail_at(entry->>'path', SQLSTATE, SQLERRM, detail, hint);

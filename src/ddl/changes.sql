@@ -20,7 +20,7 @@ END $$;
 -- because lineage() stops at a partition that is being detached.  The first two settings keep a bound
 -- alike in all sessions; see apply_tracking() for the others.
 CREATE FUNCTION ces_internal.table_shape(relation oid) RETURNS jsonb
-LANGUAGE plpgsql STABLE SET datestyle = 'ISO' SET timezone = 'UTC' SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql STABLE SET datestyle = 'ISO' SET timezone = 'UTC' SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     above oid[] := ARRAY(SELECT ces_internal.lineage(inhparent) FROM pg_inherits WHERE inhrelid = relation);
 BEGIN

@@ -13,9 +13,12 @@ CREATE FUNCTION ces_internal.picture(relation oid) RETURNS jsonb
 LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN ces_internal.table_shape(relation); END $$;
 
 -- Returns the label of a tracker that guards the noted table, or NULL.
-CREATE FUNCTION ces_internal.guarding_tracker(note jsonb) RETURNS text IMMUTABLE
-RETURN (SELECT ces_internal.tracker_label(t->>'feature', t->>'name')
-        FROM jsonb_array_elements(note->'trackers') AS t WHERE note->'guarded' ? (t->>'feature') LIMIT 1);
+CREATE FUNCTION ces_internal.guarding_tracker(note jsonb) RETURNS text
+LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT ces_internal.tracker_label(t->>'feature', t->>'name')
+            FROM jsonb_array_elements(note->'trackers') AS t WHERE note->'guarded' ? (t->>'feature') LIMIT 1);
+END $$;
 
 -- Returns whether the noted table is guarded, and all of its trackers make do with its key.
 CREATE FUNCTION ces_internal.is_tracked_by_key(note jsonb) RETURNS boolean

@@ -22,7 +22,7 @@ END;
 
 -- Call this when a table's trackers or columns may have changed.  It writes only if the list has.
 CREATE FUNCTION ces_internal.list_naming_columns(root regclass) RETURNS void
-LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     wanted ces.naming_column[] := ARRAY(SELECT (root::oid, c.number, c.type) FROM ces_internal.naming_columns(root) AS c
                                         WHERE EXISTS (SELECT FROM ces.tracker WHERE relid = root));

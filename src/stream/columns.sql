@@ -29,7 +29,7 @@ END;
 
 -- Under excluded_columns, a column that is generated from a hidden one is hidden too.
 CREATE FUNCTION ces_internal.columns_of(m ces.group_member) RETURNS TABLE (name text, number smallint, is_hidden boolean)
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN QUERY
     SELECT a.attname::text COLLATE "default", a.attnum,

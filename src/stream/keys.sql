@@ -6,10 +6,13 @@
 -- that.  event/projection.c applies it to the rows.
 
 -- Returns NULL if one of the columns is missing.
-CREATE FUNCTION ces_internal.names_of_columns(relid regclass, numbers smallint[]) RETURNS text[] STABLE
-RETURN (SELECT CASE WHEN count(a.attname) = count(*) THEN array_agg(a.attname::text ORDER BY k.place) END
-        FROM unnest(numbers) WITH ORDINALITY AS k (number, place)
-        LEFT JOIN pg_attribute AS a ON a.attrelid = relid AND a.attnum = k.number AND NOT a.attisdropped);
+CREATE FUNCTION ces_internal.names_of_columns(relid regclass, numbers smallint[]) RETURNS text[]
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN (SELECT CASE WHEN count(a.attname) = count(*) THEN array_agg(a.attname::text ORDER BY k.place) END
+            FROM unnest(numbers) WITH ORDINALITY AS k (number, place)
+            LEFT JOIN pg_attribute AS a ON a.attrelid = relid AND a.attnum = k.number AND NOT a.attisdropped);
+END $$;
 
 CREATE FUNCTION ces_internal.with_key(m ces.group_member, names text[]) RETURNS ces.group_member
 LANGUAGE plpgsql STABLE AS $$
@@ -21,9 +24,12 @@ BEGIN
     RETURN m;
 END $$;
 
-CREATE FUNCTION ces_internal.primary_key_columns(relid regclass) RETURNS text[] STABLE
-RETURN (SELECT ces_internal.names_of_columns(relid, ces_internal.index_key(x)) FROM pg_index AS x
-        WHERE x.indrelid = relid AND ces_internal.is_table_key(x));
+CREATE FUNCTION ces_internal.primary_key_columns(relid regclass) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT ces_internal.names_of_columns(relid, ces_internal.index_key(x)) FROM pg_index AS x
+            WHERE x.indrelid = relid AND ces_internal.is_table_key(x));
+END $$;
 
 -- Returns the indexes that Debezium may take for the table's key, with the lowest rank on the one that it
 -- does take.  Its driver lists a clustered index first and the others by name, each with the columns that

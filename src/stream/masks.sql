@@ -14,9 +14,11 @@ END;
 
 -- Returns a column's mask, or NULL.  Where two disagree, either may show what the other hides.
 CREATE FUNCTION ces_internal.mask_of(m ces.group_member, column_name text, column_number integer DEFAULT NULL)
-RETURNS text IMMUTABLE
-RETURN (SELECT CASE WHEN count(DISTINCT mask) > 1 THEN 'null' ELSE min(mask) END
-        FROM ces_internal.mask_entries(m) WHERE name = column_name OR number = column_number);
+RETURNS text LANGUAGE plpgsql IMMUTABLE SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN (SELECT CASE WHEN count(DISTINCT mask) > 1 THEN 'null' ELSE min(mask) END
+            FROM ces_internal.mask_entries(m) WHERE name = column_name OR number = column_number);
+END $$;
 
 -- Returns whether different values stay different, as those of a key must.
 CREATE FUNCTION ces_internal.keeps_values_apart(mask text) RETURNS boolean IMMUTABLE
@@ -27,7 +29,7 @@ CREATE FUNCTION ces_internal.mask_secret_name(mask text) RETURNS text IMMUTABLE
 RETURN substring(mask FROM '^(?:hash:?|digest:[^:]*:)(.*)$');
 
 -- Returns the masks as column_masks takes them.
-CREATE FUNCTION ces_internal.masks_text(masked_columns text[], masks text[], mask_numbers smallint[]) RETURNS text IMMUTABLE
+CREATE FUNCTION ces_internal.masks_text(masked_columns text[], masks text[], mask_numbers smallint[]) RETURNS text IMMUTABLE STRICT
 RETURN (SELECT string_agg(quote_ident(e.name) || '=' || left(e.mask, length(e.mask) - length(secret))
                           || CASE WHEN secret = '' THEN '' ELSE quote_ident(secret) END, ', ' ORDER BY e.number)
         FROM unnest(masked_columns, masks, mask_numbers) AS e (name, mask, number),

@@ -153,7 +153,7 @@ CREATE FUNCTION ces_internal.remove_member(g ces.group_config, member regclass) 
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM ces_internal.claim_table(member);
-    PERFORM ces_internal.abandon_snapshots(g, member);
+    PERFORM ces_internal.abandon_snapshots(g, member) FROM ces.snapshot_request WHERE group_id = g.group_id AND relid = member;
     DELETE FROM ces.group_member WHERE relid = member AND group_id = g.group_id;
     PERFORM ces_internal.untrack_table(member, 'stream', g.name);
 END $$;
@@ -232,13 +232,15 @@ BEGIN
         PERFORM ces_internal.stop_following_schema(g, schema_id);
     END IF;
 
-    -- Adding a member's child would take its rows from the copy that consumers keep of the member.
-    FOR t IN SELECT c.oid::regclass AS relid, c.relname, c.relpersistence FROM ces_internal.tables_of_schema(schema_id) AS c
-             WHERE NOT EXISTS (SELECT FROM ces_internal.lineage(c.oid) AS a
-                               WHERE EXISTS (SELECT FROM ces.group_member WHERE relid = a AND group_id = g.group_id OFFSET 0))
-             ORDER BY c.relname LOOP
+    -- Adding a member's child would take its rows from the copy that consumers keep of the member.  The list is made
+    -- whole first: a query that ran on beside the loop would have to pass over each new member.
+    FOREACH t IN ARRAY ARRAY(
+        SELECT c FROM ces_internal.tables_of_schema(schema_id) AS c
+        WHERE NOT EXISTS (SELECT FROM ces_internal.lineage(c.oid) AS a
+                          WHERE EXISTS (SELECT FROM ces.group_member WHERE relid = a AND group_id = g.group_id OFFSET 0))
+        ORDER BY c.relname) LOOP
         IF t.relpersistence = 'u' THEN
-            RAISE NOTICE 'table % is unlogged, skipping', t.relid;
+            RAISE NOTICE 'table % is unlogged, skipping', t.oid::regclass;
             CONTINUE;
         END IF;
         PERFORM ces_internal.sp_add_object_to_event_stream_group(

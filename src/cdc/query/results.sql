@@ -4,9 +4,12 @@
 -- function returns a composite type, which has the function's name.
 
 -- Returns '' for a column that has its type's collation.
-CREATE FUNCTION ces_internal.collate_clause(relid oid, column_name name) RETURNS text STABLE
-RETURN coalesce((SELECT ' COLLATE ' || a.attcollation::regcollation FROM pg_attribute AS a JOIN pg_type AS t ON t.oid = a.atttypid
-                 WHERE a.attrelid = relid AND a.attname = column_name AND a.attcollation <> t.typcollation), '');
+CREATE FUNCTION ces_internal.collate_clause(relid oid, column_name name) RETURNS text
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN coalesce((SELECT ' COLLATE ' || a.attcollation::regcollation FROM pg_attribute AS a JOIN pg_type AS t ON t.oid = a.atttypid
+                     WHERE a.attrelid = relid AND a.attname = column_name AND a.attcollation <> t.typcollation), '');
+END $$;
 
 CREATE FUNCTION ces_internal.result_columns(i ces.capture_instance, kind text)
 RETURNS TABLE (attname name, atttypid oid, atttypmod integer) STABLE
@@ -21,10 +24,12 @@ END;
 
 -- Lists the result's columns with the collations that they have in "collator", which may be NULL.
 CREATE FUNCTION ces_internal.result_definitions(i ces.capture_instance, kind text, collator oid, with_modifiers boolean)
-RETURNS text STABLE
-RETURN (SELECT string_agg(format('%I %s%s', attname, format_type(atttypid, CASE WHEN with_modifiers THEN atttypmod ELSE -1 END),
-                                 ces_internal.collate_clause(collator, attname)), ', ' ORDER BY ordinality)
-        FROM ces_internal.result_columns(i, kind) WITH ORDINALITY);
+RETURNS text LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN (SELECT string_agg(format('%I %s%s', attname, format_type(atttypid, CASE WHEN with_modifiers THEN atttypmod ELSE -1 END),
+                                     ces_internal.collate_clause(collator, attname)), ', ' ORDER BY ordinality)
+            FROM ces_internal.result_columns(i, kind) WITH ORDINALITY);
+END $$;
 
 CREATE FUNCTION ces_internal.result_type_name(instance text, kind text) RETURNS text IMMUTABLE
 RETURN 'cdc.' || quote_ident(ces_internal.query_function_name(instance, kind));
