@@ -159,14 +159,6 @@ ces_log_invalidates_open_transactions(void)
 #define CES_PERMISSION_ARGUMENTS range_table, should_report
 #endif
 
-#if PG_VERSION_NUM >= 160000
-#define ces_tuplesort_getdatum(sort, value, isnull)                                                \
-	tuplesort_getdatum(sort, true, false, value, isnull, NULL)
-#else
-#define ces_tuplesort_getdatum(sort, value, isnull)                                                \
-	tuplesort_getdatum(sort, true, value, isnull, NULL)
-#endif
-
 /* The order of an expression by an operator, if the query has a use for it. */
 #if PG_VERSION_NUM >= 160000
 #define ces_expression_pathkey(root, expression, less, relids)                                     \

@@ -96,12 +96,15 @@ def _net_changes(rig: Rig, capture: Capture, updates: int) -> None:
     if len({db.rows(digest.format(query))[0] for query in (ours, *plain.values())}) != 1:
         raise SystemExit("net changes differ from those of plain SQL")
 
-    seconds = _seconds(db, ours, rig.runs)
+    # The queries take turns, so that a drift in the machine's speed falls on all alike.
+    rounds = [
+        [_seconds(db, query, 1) for query in (ours, *plain.values())] for _ in range(rig.runs)
+    ]
+    seconds, *others = map(median, zip(*rounds, strict=True))
     rig.report.table(f"Net changes over {keys * (1 + 2 * updates):,} change rows of {keys:,} keys")
     note = f"work_mem is {db.value('SHOW work_mem')}"
     rig.report.figure("fn_cdc_get_net_changes", seconds * 1000, "ms", note=note)
-    for name, query in plain.items():
-        theirs = _seconds(db, query, rig.runs)
+    for name, theirs in zip(plain, others, strict=True):
         ratio = Ratio(seconds / theirs, at_most=0.5)
         rig.report.figure(f"Plain SQL: {name}", theirs * 1000, "ms", ratio)
 

@@ -11,15 +11,19 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
 #include "compat.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "cdc/range.h"
+
+#define CACHE_LINE_BYTES 64
 
 static Relation
 open_key(Relation table)
@@ -64,6 +68,31 @@ ces_range_open(CesRange *range, Oid relid, LOCKMODE mode, Datum from_lsn, Datum 
 	range->overflow = ces_overflow_open(range->table, from_lsn, to_lsn);
 }
 
+/* The buffer that the latest row keeps pinned, if it is a heap's. */
+static inline Buffer
+pinned_buffer(const CesRange *range)
+{
+	if (range->table->rd_rel->relam != HEAP_TABLE_AM_OID)
+		return InvalidBuffer;
+	return ((BufferHeapTupleTableSlot *) range->stored)->buffer;
+}
+
+/*
+ * A page's other rows are wanted next.  Each would be a miss in the processor's cache, and loads
+ * that are asked for together overlap.
+ */
+static inline void
+prefetch_page(CesRange *range)
+{
+	Buffer buffer = pinned_buffer(range);
+
+	if (buffer == range->prefetched || buffer == InvalidBuffer)
+		return;
+	range->prefetched = buffer;
+	for (int offset = BLCKSZ - CACHE_LINE_BYTES; offset >= 0; offset -= CACHE_LINE_BYTES)
+		__builtin_prefetch(BufferGetPage(buffer) + offset);
+}
+
 static bool
 merge_next(CesRange *range)
 {
@@ -80,27 +109,48 @@ bool
 ces_range_next(CesRange *range)
 {
 	CHECK_FOR_INTERRUPTS();
+	prefetch_page(range);
 	if (unlikely(range->overflow != NULL))
 		return merge_next(range);
 	return index_getnext_slot(range->scan, ForwardScanDirection, range->row);
 }
 
 /*
- * Goes back to a row that ces_range_next() gave, once that has come to the end.  The first way
- * keeps the page pinned from row to row; only the second finds a row that someone has updated.
+ * Returns false unless the row is on the latest row's page.  Our snapshot has seen it, and nothing
+ * moves on a pinned page, so it needs no lock, as in a sequential scan.
  */
+static bool
+fetch_from_pinned_page(CesRange *range, ItemPointerData place)
+{
+	Buffer buffer = pinned_buffer(range);
+	ItemId item;
+
+	if (buffer == InvalidBuffer ||
+		ItemPointerGetBlockNumber(&place) != ItemPointerGetBlockNumber(&range->stored->tts_tid))
+		return false;
+	prefetch_page(range);
+	item = PageGetItemId(BufferGetPage(buffer), ItemPointerGetOffsetNumber(&place));
+	Assert(ItemIdIsNormal(item));
+
+	range->fetched =
+		(HeapTupleData){.t_len = ItemIdGetLength(item),
+						.t_self = place,
+						.t_tableOid = RelationGetRelid(range->table),
+						.t_data = (HeapTupleHeader) PageGetItem(BufferGetPage(buffer), item)};
+	ExecStoreBufferHeapTuple(&range->fetched, range->stored, buffer);
+	return true;
+}
+
+/* Goes back to a row that ces_range_next() gave, once that has come to the end. */
 void
 ces_range_fetch(CesRange *range, ItemPointerData place)
 {
-	bool has_more = false;
-
 	CHECK_FOR_INTERRUPTS();
 	if (range->overflow && (range->row = ces_overflow_fetch(range->overflow, place)) != NULL)
 		return;
 
 	range->row = range->stored;
-	if (!table_index_fetch_tuple(range->scan->xs_heapfetch, &place, range->scan->xs_snapshot,
-								 range->row, &has_more, NULL) &&
+	if (!fetch_from_pinned_page(range, place) &&
 		!table_tuple_fetch_row_version(range->table, &place, range->scan->xs_snapshot, range->row))
 		elog(ERROR, "could not fetch a row of \"%s\" again", RelationGetRelationName(range->table));
 }

@@ -6,6 +6,7 @@
 #define CES_CDC_RANGE_H
 
 #include "access/genam.h"
+#include "access/htup.h"
 #include "executor/tuptable.h"
 
 #include "cdc/columns.h"
@@ -21,8 +22,10 @@ typedef struct CesRange
 	IndexScanDesc scan;
 	TupleTableSlot *stored;	   /* the latest row read from the table */
 	CesOverflowScan *overflow; /* NULL unless the range has rows beside the table */
-	bool is_ahead;			   /* "stored" has been read, and waits for its turn */
-	bool has_ended;			   /* the table has no more rows */
+	HeapTupleData fetched;	   /* what "stored" may point to */
+	Buffer prefetched;
+	bool is_ahead;	/* "stored" has been read, and waits for its turn */
+	bool has_ended; /* the table has no more rows */
 } CesRange;
 
 extern void ces_range_open(CesRange *range, Oid relid, LOCKMODE mode, Datum from_lsn, Datum to_lsn);

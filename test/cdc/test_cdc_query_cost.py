@@ -65,6 +65,12 @@ def test_a_part_is_the_same_as_that_part_of_the_whole(db, capture):
         assert reader.execute("FETCH ALL FROM c").fetchall() == whole[1:]
 
 
+def test_a_result_that_is_read_once_is_not_stored(db, capture):
+    db.execute("SET work_mem = '1MB'; SET temp_file_limit = 0")
+    assert len(capture.changes()) == 10002
+    assert len(capture.net_changes()) == 10001
+
+
 def test_the_checks_hold_for_a_part_too(db, capture):
     function = capture.function("all")
     with pytest.raises(errors.InvalidParameterValue, match="313"):

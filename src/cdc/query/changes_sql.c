@@ -39,22 +39,9 @@ struct CesReading
 	int column_count;
 	int *sources; /* for each result column, its index in the change table */
 	bool with_old;
-};
-
-/* Takes all the rows of a function's call. */
-typedef struct CallResult
-{
-	ReturnSetInfo *set;
-	Datum *values;
-	bool *nulls;
-} CallResult;
-
-typedef struct NetReading
-{
-	CesReading reading;
-	CallResult result;
+	CesNetting *netting; /* NULL for all changes */
 	bool merges;
-} NetReading;
+};
 
 /* Returns the option's index in "allowed", which has "count" words. */
 static int
@@ -150,82 +137,6 @@ fill_row(CesReading *reading, CesRowKind kind, const bytea *mask, Datum *values,
 	}
 }
 
-/* Makes the checks.  The arguments in "fcinfo" and the active snapshot must outlast the result. */
-CesReading *
-ces_all_changes_open(FunctionCallInfo fcinfo, TupleDesc wanted)
-{
-	static const char *const options[] = {"all", "all update old"};
-	CesReading *reading = palloc(sizeof(CesReading));
-
-	reading->with_old = choose_option(fcinfo, options, lengthof(options)) == 1;
-	begin_reading(reading, fcinfo, wanted);
-	return reading;
-}
-
-/* The values last until the next call. */
-bool
-ces_all_changes_next(CesReading *reading, Datum *values, bool *nulls)
-{
-	while (ces_range_next(&reading->range))
-	{
-		CesRowKind kind = ces_range_kind(&reading->range);
-		bool isnull;
-		Datum mask = slot_getattr(reading->range.row, CES_ATTNUM(CES_COLUMN_MASK), &isnull);
-
-		if (reading->with_old || kind != CES_ROW_BEFORE_UPDATE)
-		{
-			fill_row(reading, kind, (bytea *) DatumGetPointer(mask), values, nulls);
-			return true;
-		}
-	}
-	return false;
-}
-
-void
-ces_all_changes_close(CesReading *reading)
-{
-	ces_range_close(&reading->range);
-}
-
-static CallResult
-begin_result(FunctionCallInfo fcinfo)
-{
-	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
-
-	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	return (CallResult){set, palloc(set->setDesc->natts * sizeof(Datum)),
-						palloc(set->setDesc->natts * sizeof(bool))};
-}
-
-static void
-emit(CallResult *result)
-{
-	tuplestore_putvalues(result->set->setResult, result->set->setDesc, result->values,
-						 result->nulls);
-}
-
-Datum
-ces_sql_read_all_changes(PG_FUNCTION_ARGS)
-{
-	CallResult result = begin_result(fcinfo);
-	CesReading *reading = ces_all_changes_open(fcinfo, result.set->setDesc);
-
-	while (ces_all_changes_next(reading, result.values, result.nulls))
-		emit(&result);
-	ces_all_changes_close(reading);
-	return (Datum) 0;
-}
-
-static void
-emit_net_change(void *argument, CesRowKind kind, const bytea *mask)
-{
-	NetReading *net = argument;
-
-	fill_row(&net->reading, net->merges && kind != CES_ROW_DELETED ? CES_ROW_MERGED : kind,
-			 kind == CES_ROW_AFTER_UPDATE ? mask : NULL, net->result.values, net->result.nulls);
-	emit(&net->result);
-}
-
 static List *
 key_names(FunctionCallInfo fcinfo)
 {
@@ -245,15 +156,91 @@ key_names(FunctionCallInfo fcinfo)
 	return names;
 }
 
+/* Makes the checks.  The arguments in "fcinfo" and the active snapshot must outlast the result. */
+CesReading *
+ces_changes_open(FunctionCallInfo fcinfo, TupleDesc wanted, bool is_net)
+{
+	static const char *const of_all[] = {"all", "all update old"};
+	static const char *const of_net[] = {"all", "all with mask", "all with merge"};
+	int option = is_net ? choose_option(fcinfo, of_net, lengthof(of_net))
+						: choose_option(fcinfo, of_all, lengthof(of_all));
+	CesReading *reading = palloc0(sizeof(CesReading));
+
+	begin_reading(reading, fcinfo, wanted);
+	reading->with_old = !is_net && option == 1;
+	reading->merges = is_net && option == 2;
+	if (is_net)
+		reading->netting = ces_net_open(&reading->range, key_names(fcinfo), option == 1);
+	return reading;
+}
+
+static bool
+next_change(CesReading *reading, CesRowKind *kind, const bytea **mask)
+{
+	bool isnull;
+
+	do
+	{
+		if (!ces_range_next(&reading->range))
+			return false;
+		*kind = ces_range_kind(&reading->range);
+	} while (*kind == CES_ROW_BEFORE_UPDATE && !reading->with_old);
+
+	*mask = (bytea *) DatumGetPointer(
+		slot_getattr(reading->range.row, CES_ATTNUM(CES_COLUMN_MASK), &isnull));
+	return true;
+}
+
+/* The values last until the next call. */
+bool
+ces_changes_next(CesReading *reading, Datum *values, bool *nulls)
+{
+	CesRowKind kind;
+	const bytea *mask;
+
+	if (!(reading->netting ? ces_net_next(reading->netting, &kind, &mask)
+						   : next_change(reading, &kind, &mask)))
+		return false;
+	fill_row(reading, reading->merges && kind != CES_ROW_DELETED ? CES_ROW_MERGED : kind, mask,
+			 values, nulls);
+	return true;
+}
+
+void
+ces_changes_close(CesReading *reading)
+{
+	if (reading->netting)
+		ces_net_close(reading->netting);
+	ces_range_close(&reading->range);
+}
+
+static Datum
+return_changes(FunctionCallInfo fcinfo, bool is_net)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	CesReading *reading;
+	Datum *values;
+	bool *nulls;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	values = palloc(set->setDesc->natts * sizeof(Datum));
+	nulls = palloc(set->setDesc->natts * sizeof(bool));
+
+	reading = ces_changes_open(fcinfo, set->setDesc, is_net);
+	while (ces_changes_next(reading, values, nulls))
+		tuplestore_putvalues(set->setResult, set->setDesc, values, nulls);
+	ces_changes_close(reading);
+	return (Datum) 0;
+}
+
+Datum
+ces_sql_read_all_changes(PG_FUNCTION_ARGS)
+{
+	return return_changes(fcinfo, false);
+}
+
 Datum
 ces_sql_read_net_changes(PG_FUNCTION_ARGS)
 {
-	static const char *const options[] = {"all", "all with mask", "all with merge"};
-	int option = choose_option(fcinfo, options, lengthof(options));
-	NetReading net = {.result = begin_result(fcinfo), .merges = option == 2};
-
-	begin_reading(&net.reading, fcinfo, net.result.set->setDesc);
-	ces_net_changes(&net.reading.range, key_names(fcinfo), option == 1, emit_net_change, &net);
-	ces_range_close(&net.reading.range);
-	return (Datum) 0;
+	return return_changes(fcinfo, true);
 }

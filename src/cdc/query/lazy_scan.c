@@ -1,12 +1,14 @@
 /*
  * lazy_scan.c
- *		Gives a query that wants only the first of all changes no more than those.
+ *		Gives a query the rows of a query function one by one, as it takes them.
  *
- * The executor takes every row of a function in FROM before it returns one.  The planner inlines an
- * instance's query function, which leaves a call of cdc.read_all_changes().  Under LIMIT, EXISTS or
- * a cursor, we put a scan in that call's place, which makes the same checks and reads as it goes.
+ * The executor stores every row of a function in FROM before it returns one, which takes longer
+ * than reading them.  The planner inlines an instance's query function, which leaves a call of
+ * cdc.read_all_changes() or cdc.read_net_changes().  We put a scan in that call's place, which
+ *makes the same checks and reads as it goes.
  *
- * A join keeps the function, whose stored result is cheaper to read again.
+ * A join or a subquery may read its input many times, and so keeps the function, whose stored
+ * result is cheaper to read again.  A subquery that wants only the first of all changes does not.
  */
 #include "postgres.h"
 
@@ -59,6 +61,7 @@ static void
 open_reading(LazyScan *scan)
 {
 	FunctionCallInfo fcinfo = scan->call->fcinfo;
+	bool is_net = boolVal(linitial(((CustomScan *) scan->base.ss.ps.plan)->custom_private));
 	ListCell *cell;
 
 	foreach(cell, scan->call->args)
@@ -71,7 +74,7 @@ open_reading(LazyScan *scan)
 	/* The index scan keeps the snapshot, and only the executor's lasts from fetch to fetch. */
 	PushActiveSnapshot(scan->base.ss.ps.state->es_snapshot);
 	scan->reading =
-		ces_all_changes_open(fcinfo, scan->base.ss.ss_ScanTupleSlot->tts_tupleDescriptor);
+		ces_changes_open(fcinfo, scan->base.ss.ss_ScanTupleSlot->tts_tupleDescriptor, is_net);
 	PopActiveSnapshot();
 }
 
@@ -85,7 +88,7 @@ next_row(ScanState *node)
 	if (scan->reading == NULL)
 		open_reading(scan);
 	if (!scan->has_ended)
-		scan->has_ended = !ces_all_changes_next(scan->reading, row->tts_values, row->tts_isnull);
+		scan->has_ended = !ces_changes_next(scan->reading, row->tts_values, row->tts_isnull);
 	MemoryContextSwitchTo(previous);
 	return scan->has_ended ? row : ExecStoreVirtualTuple(row);
 }
@@ -108,7 +111,7 @@ end_scan(CustomScanState *node)
 	LazyScan *scan = (LazyScan *) node;
 
 	if (scan->reading != NULL)
-		ces_all_changes_close(scan->reading);
+		ces_changes_close(scan->reading);
 	scan->reading = NULL;
 	scan->has_ended = false;
 	ResetExprContext(scan->context);
@@ -169,12 +172,14 @@ create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
 	plan->scan.plan.qual = extract_actual_clauses(clauses, false);
 	plan->custom_exprs = list_make1(function->funcexpr);
 	plan->custom_scan_tlist = columns_of(function, (int) rel->relid);
+	plan->custom_private = path->custom_private;
 	plan->methods = &scan_methods;
 	return &plan->scan.plan;
 }
 
+/* Whether the entry is just a call of this function of ours. */
 static bool
-reads_all_changes(const RangeTblEntry *entry)
+calls(const RangeTblEntry *entry, const char *name)
 {
 	const RangeTblFunction *function;
 	const FuncExpr *call;
@@ -185,8 +190,8 @@ reads_all_changes(const RangeTblEntry *entry)
 	function = linitial(entry->functions);
 	call = (const FuncExpr *) function->funcexpr;
 	return function->funccolnames != NIL && IsA(call, FuncExpr) &&
-		   get_func_namespace(call->funcid) == get_namespace_oid("cdc", true) &&
-		   strcmp(get_func_name(call->funcid), "read_all_changes") == 0;
+		   strcmp(get_func_name(call->funcid), name) == 0 &&
+		   get_func_namespace(call->funcid) == get_namespace_oid("cdc", true);
 }
 
 /* Our scan has only columns to give.  Locking rows, as FOR UPDATE does, takes a whole row too. */
@@ -220,12 +225,16 @@ on_paths(PlannerInfo *root, RelOptInfo *rel, Index relid, RangeTblEntry *entry)
 {
 	static const CustomPathMethods methods = {.CustomName = SCAN_NAME,
 											  .PlanCustomPath = create_plan};
+	bool is_net = calls(entry, "read_net_changes");
+	bool is_read_once = root->parent_root == NULL;
 	CustomPath *path;
 
 	if (previous_hook)
 		previous_hook(root, rel, relid, entry);
-	if (root->tuple_fraction <= 0 || !reads_all_changes(entry) ||
-		bms_membership(root->all_baserels) != BMS_SINGLETON || rel->reloptkind != RELOPT_BASEREL ||
+	if (!(is_net ? is_read_once
+				 : calls(entry, "read_all_changes") && (is_read_once || root->tuple_fraction > 0)))
+		return;
+	if (bms_membership(root->all_baserels) != BMS_SINGLETON || rel->reloptkind != RELOPT_BASEREL ||
 		IS_DUMMY_REL(rel) || needs_whole_row(rel))
 		return;
 
@@ -235,7 +244,8 @@ on_paths(PlannerInfo *root, RelOptInfo *rel, Index relid, RangeTblEntry *entry)
 	NodeSetTag(path, T_CustomPath);
 	path->path.pathtype = T_CustomScan;
 	path->path.parallel_safe = false;
-	path->path.pathkeys = order_of(root, rel, linitial(entry->functions));
+	path->path.pathkeys = is_net ? NIL : order_of(root, rel, linitial(entry->functions));
+	path->custom_private = list_make1(makeBoolean(is_net));
 	path->methods = &methods;
 	rel->pathlist = list_make1(path);
 }

@@ -1,6 +1,6 @@
 /*
  * lazy_scan.h
- *		Gives a query that wants only the first of all changes no more than those.
+ *		Gives a query the rows of a query function one by one, as it takes them.
  */
 #ifndef CES_CDC_QUERY_LAZY_SCAN_H
 #define CES_CDC_QUERY_LAZY_SCAN_H

@@ -3,28 +3,27 @@
  *		Works out what a range of changes comes to for each key.
  *
  * One pass in order keeps a small summary of each key in a hash table; only the rows that make the
- * result are read again and copied.  Once the table is full, rows of other keys are spread over
- * files by their hash, as in a hash aggregate, and each file gets a pass of its own.
+ * result are read again.  Once the table is full, rows of other keys are spread over spools by
+ * their hash, as in a hash aggregate, and each spool gets a pass of its own.  Its results lie all
+ * over the change table, so they are put in the order of their pages, and all are read in one
+ *sweep.
  */
 #include "postgres.h"
 
-#include "catalog/index.h"
-#include "catalog/pg_operator.h"
-#include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "executor/nodeHash.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
-#include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
 #include "cdc/query/net.h"
+#include "cdc/query/summary.h"
 #include "cdc/spill.h"
 
-#define SPILL_FILES 32
-#define KIND_BITS 3
+/* A pass's own results are swept together with those of its spools. */
+#define SPOOLS (CES_MAX_SWEPT_SPOOLS - 1)
 
 typedef struct KeyColumn
 {
@@ -32,63 +31,45 @@ typedef struct KeyColumn
 	TypeCacheEntry *type;
 } KeyColumn;
 
-/*
- * "data" has each key value, as a Datum or as a length and its bytes, and then perhaps the mask.
- * Each part is padded with zeroes to be aligned.
- */
-typedef struct Summary
+/* One reading of the range or of a spool. */
+typedef struct Pass
 {
-	uint32 hash;
-	uint32 key_size;
-	ItemPointerData last_place;
-	uint8 first_kind;
-	uint8 last_kind;
-	char data[FLEXIBLE_ARRAY_MEMBER];
-} Summary;
+	uint32 depth;
+	uint8 *present; /* NULL until the table is full; then a bit is set for each key's hash */
+	CesSpool *spools[SPOOLS];
+} Pass;
 
-typedef struct Netting
+struct CesNetting
 {
 	CesRange *range;
 	int key_count;
 	KeyColumn *key;
 	bool with_mask;
-	CesNetConsumer consume;
-	void *argument;
+	bool range_has_ended;
 
+	MemoryContext memory;
 	MemoryContext scratch;
 	Size memory_limit;
-	StringInfoData summaries; /* end to end; the newest row's is built at the end */
+	StringInfoData summaries; /* end to end; new ones are built at the end */
 	struct summaries_hash *table;
 
-	/* Each file's results lie all over the change table; sorted, they are read in one sweep. */
-	Tuplesortstate *deferred;
-} Netting;
-
-/* One reading of the range or of a file. */
-typedef struct Pass
-{
-	uint32 depth;
-	bool is_full;
-	BufFile *files[SPILL_FILES];
-} Pass;
+	Pass first;
+	uint32 capacity; /* how many keys the first pass took in */
+	bool is_sweeping;
+	CesSweep sweep;
+};
 
 typedef struct Entry
 {
-	uint32 offset; /* in Netting.summaries */
+	uint32 offset; /* in CesNetting.summaries */
 	uint32 hash;
 	char status;
 } Entry;
 
-static Summary *
-summary_at(const Netting *netting, uint32 offset)
+static inline CesSummary *
+summary_at(const CesNetting *netting, uint32 offset)
 {
-	return (Summary *) (netting->summaries.data + offset);
-}
-
-static bytea *
-mask_of(Summary *summary)
-{
-	return (bytea *) (summary->data + summary->key_size);
+	return ces_summary_at(&netting->summaries, offset);
 }
 
 static Datum
@@ -101,25 +82,33 @@ read_value(const KeyColumn *column, const char **cursor)
 	return column->attribute->attbyval ? word : PointerGetDatum(bytes);
 }
 
+static bytea *
+mask_of(const CesNetting *netting, const CesSummary *summary)
+{
+	const char *cursor = summary->data;
+
+	Assert(netting->with_mask);
+	for (int i = 0; i < netting->key_count; i++)
+		read_value(&netting->key[i], &cursor);
+	return (bytea *) cursor;
+}
+
 /* Keys that differ in their bytes may still be equal, as 1.0 and 1.00 are. */
 static bool
-have_equal_keys(const Netting *netting, uint32 offset, uint32 other_offset)
+have_equal_keys(const CesNetting *netting, uint32 offset, uint32 other_offset)
 {
-	const Summary *summary = summary_at(netting, offset);
-	const Summary *other = summary_at(netting, other_offset);
-	const char *cursor = summary->data;
-	const char *other_cursor = other->data;
-
-	if (summary->key_size == other->key_size && memcmp(cursor, other_cursor, other->key_size) == 0)
-		return true;
+	const char *cursor = summary_at(netting, offset)->data;
+	const char *other_cursor = summary_at(netting, other_offset)->data;
 
 	for (int i = 0; i < netting->key_count; i++)
 	{
 		KeyColumn *column = &netting->key[i];
+		Datum value = read_value(column, &cursor);
+		Datum other = read_value(column, &other_cursor);
 
-		if (!DatumGetBool(
-				FunctionCall2Coll(&column->type->eq_opr_finfo, column->attribute->attcollation,
-								  read_value(column, &cursor), read_value(column, &other_cursor))))
+		if (value != other &&
+			!DatumGetBool(FunctionCall2Coll(&column->type->eq_opr_finfo,
+											column->attribute->attcollation, value, other)))
 			return false;
 	}
 	return true;
@@ -154,7 +143,7 @@ extend(StringInfo buffer, Size size)
 
 /* Returns the value's hash.  The few types that have no hash function are equal byte for byte. */
 static uint32
-append_value(Netting *netting, KeyColumn *column)
+append_value(CesNetting *netting, KeyColumn *column)
 {
 	Form_pg_attribute attribute = column->attribute;
 	bool isnull;
@@ -183,7 +172,7 @@ append_value(Netting *netting, KeyColumn *column)
 }
 
 static void
-append_mask(Netting *netting)
+append_mask(CesNetting *netting)
 {
 	bool isnull;
 	bytea *stored =
@@ -197,193 +186,262 @@ append_mask(Netting *netting)
 
 /* Appends a summary of the range's current row alone. */
 static void
-summarize_row(Netting *netting, CesRowKind kind)
+summarize_row(CesNetting *netting, CesRowKind kind)
 {
 	uint32 offset = netting->summaries.len;
 	uint32 hash = 0;
 
-	extend(&netting->summaries, offsetof(Summary, data));
+	extend(&netting->summaries, offsetof(CesSummary, data));
 	for (int i = 0; i < netting->key_count; i++)
 		hash = hash_combine(hash, append_value(netting, &netting->key[i]));
-
-	*summary_at(netting, offset) =
-		(Summary){.hash = hash,
-				  .key_size = netting->summaries.len - offset - offsetof(Summary, data),
-				  .last_place = netting->range->row->tts_tid,
-				  .first_kind = kind,
-				  .last_kind = kind};
 	if (netting->with_mask)
 		append_mask(netting);
+
+	*summary_at(netting, offset) = (CesSummary){.hash = hash,
+												.size = netting->summaries.len - offset,
+												.last_place = netting->range->row->tts_tid,
+												.first_kind = kind,
+												.last_kind = kind};
+}
+
+/* Appends summaries of the range's next rows.  Returns false if there were none. */
+static bool
+summarize_rows(CesNetting *netting)
+{
+	int start = netting->summaries.len;
+
+	while (netting->summaries.len - start < CES_SUMMARY_CHUNK_SIZE && !netting->range_has_ended)
+	{
+		netting->range_has_ended = !ces_range_next(netting->range);
+		if (!netting->range_has_ended && ces_range_kind(netting->range) != CES_ROW_BEFORE_UPDATE)
+		{
+			MemoryContextSwitchTo(netting->scratch);
+			summarize_row(netting, ces_range_kind(netting->range));
+			MemoryContextSwitchTo(netting->memory);
+		}
+	}
+	return netting->summaries.len > start;
 }
 
 static void
-merge(const Netting *netting, Summary *summary, Summary *later)
+merge(const CesNetting *netting, CesSummary *summary, const CesSummary *later)
 {
 	Assert(summary->hash == later->hash);
 	summary->last_place = later->last_place;
 	summary->last_kind = later->last_kind;
 	if (netting->with_mask)
 	{
-		Size end = Min(VARSIZE(mask_of(summary)), VARSIZE(mask_of(later)));
+		bytea *mask = mask_of(netting, summary);
+		const bytea *later_mask = mask_of(netting, later);
+		Size end = Min(VARSIZE(mask), VARSIZE(later_mask));
 
 		for (Size i = VARHDRSZ; i < end; i++)
-			((uint8 *) mask_of(summary))[i] |= ((uint8 *) mask_of(later))[i];
+			((uint8 *) mask)[i] |= ((const uint8 *) later_mask)[i];
 	}
 }
 
 static void
-spill(Netting *netting, Pass *pass, uint32 offset)
+spill(CesNetting *netting, Pass *pass, const CesSummary *summary)
 {
-	Summary *summary = summary_at(netting, offset);
-	BufFile **file = &pass->files[murmurhash32(summary->hash + pass->depth) % SPILL_FILES];
+	CesSpool **spool = &pass->spools[murmurhash32(summary->hash + pass->depth) % SPOOLS];
 
-	Assert(pass->is_full);
-	if (*file == NULL)
+	Assert(pass->present != NULL);
+	if (*spool == NULL)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(MemoryContextGetParent(netting->scratch));
+		MemoryContext previous = MemoryContextSwitchTo(netting->memory);
 
-		*file = BufFileCreateTemp(false);
+		*spool = ces_spool_create();
 		MemoryContextSwitchTo(previous);
 	}
-	ces_spill_write(*file, (char *) summary, netting->summaries.len - offset);
+	ces_spool_put(*spool, summary);
 }
 
-/* Takes in the summary at the end, which starts at "offset" and stays only if its key is new. */
-static void
-absorb(Netting *netting, Pass *pass, uint32 offset)
-{
-	bool found = true;
-	Entry *entry = pass->is_full ? summaries_lookup(netting->table, offset)
-								 : summaries_insert(netting->table, offset, &found);
+/* There is a byte for each bucket, so few bits are set. */
+#define PRESENT_BYTE(pass, table, hash)                                                            \
+	((pass)->present[(hash) / BITS_PER_BYTE & (table)->sizemask])
+#define PRESENT_BIT(hash) (1 << (hash) % BITS_PER_BYTE)
 
-	if (!found)
+/* A full table is slow to tell that it lacks a key, and that is what it is asked most often. */
+static void
+close_table(CesNetting *netting, Pass *pass)
+{
+	summaries_iterator iterator;
+	const Entry *entry;
+
+	pass->present = MemoryContextAllocZero(netting->memory, netting->table->size);
+	summaries_start_iterate(netting->table, &iterator);
+	while ((entry = summaries_iterate(netting->table, &iterator)) != NULL)
+		PRESENT_BYTE(pass, netting->table, entry->hash) |= PRESENT_BIT(entry->hash);
+}
+
+/* Takes in the summaries from "start" on.  Only those whose keys are new stay there. */
+static void
+absorb(CesNetting *netting, Pass *pass, uint32 start)
+{
+	summaries_hash *table = netting->table;
+	uint32 end = netting->summaries.len;
+	uint32 kept = start;
+
+	/* The table is larger than a processor's cache, and these loads overlap. */
+	for (uint32 offset = start; offset < end; offset += summary_at(netting, offset)->size)
+		__builtin_prefetch(&table->data[summary_at(netting, offset)->hash & table->sizemask]);
+
+	for (uint32 offset = start, size; offset < end; offset += size)
 	{
-		pass->is_full =
-			netting->summaries.len + netting->table->size * sizeof(Entry) > netting->memory_limit;
-		return;
+		const CesSummary *summary = summary_at(netting, offset);
+		bool found = true;
+		Entry *entry = NULL;
+
+		if (pass->present == NULL)
+			entry = summaries_insert(table, offset, &found);
+		else if (PRESENT_BYTE(pass, table, summary->hash) & PRESENT_BIT(summary->hash))
+			entry = summaries_lookup(table, offset);
+
+		size = summary->size;
+		if (entry == NULL)
+			spill(netting, pass, summary);
+		else if (found)
+			merge(netting, summary_at(netting, entry->offset), summary);
+		else
+		{
+			if (kept < offset)
+				memmove(summary_at(netting, kept), summary, size);
+			entry->offset = kept;
+			kept += size;
+			if (kept + table->size * sizeof(Entry) > netting->memory_limit)
+				close_table(netting, pass);
+		}
 	}
-
-	if (entry)
-		merge(netting, summary_at(netting, entry->offset), summary_at(netting, offset));
-	else
-		spill(netting, pass, offset);
-	netting->summaries.len = offset;
+	netting->summaries.len = kept;
 }
 
+/* Leaves a summary of each key that fits.  Reads "input", or else the range. */
 static void
-emit(Netting *netting, ItemPointerData place, CesRowKind kind, const bytea *mask)
+make_pass(CesNetting *netting, Pass *pass, CesSpool *input)
 {
-	ces_range_fetch(netting->range, place);
-	netting->consume(netting->argument, kind, mask);
-}
+	Assert((input == NULL) == (pass->depth == 0));
+	Assert(CurrentMemoryContext == netting->memory);
 
-static void
-defer(Netting *netting, ItemPointerData place, CesRowKind kind)
-{
-	StaticAssertStmt(CES_ROW_MERGED < 1 << KIND_BITS, "a row's kind must fit in KIND_BITS");
-
-	if (netting->deferred == NULL)
-		netting->deferred = tuplesort_begin_datum(INT8OID, Int8LessOperator, InvalidOid, false,
-												  work_mem, NULL, TUPLESORT_NONE);
-	tuplesort_putdatum(netting->deferred, Int64GetDatum(itemptr_encode(&place) << KIND_BITS | kind),
-					   false);
-}
-
-static void
-emit_deferred(Netting *netting)
-{
-	Datum entry;
-	bool isnull;
-
-	tuplesort_performsort(netting->deferred);
-	while (ces_tuplesort_getdatum(netting->deferred, &entry, &isnull))
-	{
-		ItemPointerData place;
-
-		itemptr_decode(&place, DatumGetInt64(entry) >> KIND_BITS);
-		emit(netting, place, DatumGetInt64(entry) % (1 << KIND_BITS), NULL);
-	}
-	tuplesort_end(netting->deferred);
-}
-
-static void
-conclude(Netting *netting, const Pass *pass, Summary *summary)
-{
-	bool existed = summary->first_kind != CES_ROW_INSERTED;
-	bool exists = summary->last_kind != CES_ROW_DELETED;
-	CesRowKind kind = !exists ? CES_ROW_DELETED : existed ? CES_ROW_AFTER_UPDATE : CES_ROW_INSERTED;
-
-	if (!existed && !exists)
-		return;
-	if (netting->with_mask && kind == CES_ROW_AFTER_UPDATE)
-		emit(netting, summary->last_place, kind, mask_of(summary));
-	else if (pass->depth == 0)
-		emit(netting, summary->last_place, kind, NULL);
-	else
-		defer(netting, summary->last_place, kind);
-}
-
-static void
-conclude_all(Netting *netting, const Pass *pass)
-{
-	for (int offset = 0; offset < netting->summaries.len;)
-	{
-		Summary *summary = summary_at(netting, offset);
-
-		conclude(netting, pass, summary);
-		offset += offsetof(Summary, data) + summary->key_size;
-		if (netting->with_mask)
-			offset += MAXALIGN(VARSIZE(mask_of(summary)));
-	}
 	resetStringInfo(&netting->summaries);
-	summaries_reset(netting->table);
-}
-
-/* Appends the next row's summary, from "file" or else from the range. */
-static bool
-read_next(Netting *netting, BufFile *file)
-{
-	CHECK_FOR_INTERRUPTS();
-	if (file)
-		return ces_spill_read(file, &netting->summaries);
-
-	do
+	netting->table =
+		summaries_create(netting->memory, input ? Min(input->count, netting->capacity / 2) : 64,
+						 netting);
+	for (uint32 start = 0;
+		 input ? ces_spill_read(input->file, &netting->summaries) : summarize_rows(netting);
+		 start = netting->summaries.len)
 	{
-		if (!ces_range_next(netting->range))
-			return false;
-	} while (ces_range_kind(netting->range) == CES_ROW_BEFORE_UPDATE);
-	return true;
-}
-
-static void
-make_pass(Netting *netting, BufFile *file, uint32 depth)
-{
-	Pass pass = {.depth = depth};
-
-	Assert((file == NULL) == (depth == 0));
-	Assert(netting->summaries.len == 0);
-
-	check_stack_depth();
-	for (uint32 offset = 0; read_next(netting, file); offset = netting->summaries.len)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(netting->scratch);
-
-		if (file == NULL)
-			summarize_row(netting, ces_range_kind(netting->range));
-		absorb(netting, &pass, offset);
-		MemoryContextSwitchTo(previous);
+		CHECK_FOR_INTERRUPTS();
+		MemoryContextSwitchTo(netting->scratch);
+		absorb(netting, pass, start);
+		MemoryContextSwitchTo(netting->memory);
 		MemoryContextReset(netting->scratch);
 	}
-	conclude_all(netting, &pass);
+	if (input == NULL)
+		netting->capacity = netting->table->members;
+	summaries_destroy(netting->table);
+}
 
-	for (int i = 0; i < SPILL_FILES; i++)
+static bool
+has_effect(const CesSummary *summary)
+{
+	return summary->first_kind != CES_ROW_INSERTED || summary->last_kind != CES_ROW_DELETED;
+}
+
+/* A page's number, above a summary's offset. */
+#define ST_SORT sort_by_page
+#define ST_ELEMENT_TYPE uint64
+#define ST_COMPARE(a, b) ((*(a) > *(b)) - (*(a) < *(b)))
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+/* Returns the summaries that the latest pass has left, in the order of their pages. */
+static CesSpool *
+spool_results(CesNetting *netting)
+{
+	StringInfo summaries = &netting->summaries;
+	uint64 *order = palloc(summaries->len / sizeof(CesSummary) * sizeof(uint64));
+	CesSpool *results = ces_spool_create();
+	Size count = 0;
+
+	for (int offset = 0; offset < summaries->len; offset += summary_at(netting, offset)->size)
+		if (has_effect(summary_at(netting, offset)))
+			order[count++] = (uint64) ces_summary_page(summary_at(netting, offset)) << 32 | offset;
+	sort_by_page(order, count);
+	for (Size i = 0; i < count; i++)
+		ces_spool_put(results, summary_at(netting, (uint32) order[i]));
+	pfree(order);
+	return results;
+}
+
+static CesSpool *net_spool(CesNetting *netting, CesSpool *input, uint32 depth);
+
+/* Adds the results of what the pass has spilled to the sweep. */
+static void
+net_spools(CesNetting *netting, Pass *pass, CesSweep *sweep)
+{
+	for (int i = 0; i < SPOOLS; i++)
 	{
-		if (pass.files[i] == NULL)
-			continue;
-		ces_spill_rewind(pass.files[i]);
-		make_pass(netting, pass.files[i], depth + 1);
-		BufFileClose(pass.files[i]);
+		if (pass->spools[i] != NULL)
+			ces_sweep_add(sweep, net_spool(netting, pass->spools[i], pass->depth + 1));
+		pass->spools[i] = NULL;
 	}
+}
+
+/* Closes "input", and returns its results in the order of their pages. */
+static CesSpool *
+net_spool(CesNetting *netting, CesSpool *input, uint32 depth)
+{
+	Pass pass = {.depth = depth};
+	CesSweep sweep = {0};
+	CesSpool *results;
+	const CesSummary *summary;
+
+	check_stack_depth();
+	ces_spool_rewind(input);
+	make_pass(netting, &pass, input);
+	ces_spool_close(input);
+	results = spool_results(netting);
+	if (pass.present == NULL)
+		return results;
+
+	pfree(pass.present);
+	ces_sweep_add(&sweep, results);
+	net_spools(netting, &pass, &sweep);
+	results = ces_spool_create();
+	while ((summary = ces_sweep_next(&sweep)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		ces_spool_put(results, summary);
+	}
+	ces_sweep_close(&sweep);
+	return results;
+}
+
+/* The first pass's results come straight from memory, which the other passes then take over. */
+static const CesSummary *
+next_result(CesNetting *netting)
+{
+	if (!netting->is_sweeping)
+	{
+		MemoryContext previous;
+
+		while (netting->summaries.cursor < netting->summaries.len)
+		{
+			const CesSummary *summary = summary_at(netting, netting->summaries.cursor);
+
+			netting->summaries.cursor += summary->size;
+			if (has_effect(summary))
+				return summary;
+		}
+
+		previous = MemoryContextSwitchTo(netting->memory);
+		net_spools(netting, &netting->first, &netting->sweep);
+		MemoryContextSwitchTo(previous);
+		netting->is_sweeping = true;
+	}
+	return ces_sweep_next(&netting->sweep);
 }
 
 static KeyColumn
@@ -400,34 +458,58 @@ describe_key_column(const CesRange *range, const char *name)
 	return (KeyColumn){attribute, type};
 }
 
-/* Calls "consume" for each key that the range has changed.  "key_names" is a list of C strings. */
-void
-ces_net_changes(CesRange *range, const List *key_names, bool with_mask, CesNetConsumer consume,
-				void *argument)
+/* Reads the range to its end.  "key_names" is a list of C strings. */
+CesNetting *
+ces_net_open(CesRange *range, const List *key_names, bool with_mask)
 {
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "ces net changes", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(memory);
-	Netting netting = {.range = range,
-					   .key = palloc(list_length(key_names) * sizeof(KeyColumn)),
-					   .with_mask = with_mask,
-					   .consume = consume,
-					   .argument = argument,
-					   .memory_limit = Min(get_hash_memory_limit(), MaxAllocSize / 2)};
+	CesNetting *netting = palloc(sizeof(CesNetting));
 	ListCell *cell;
 
 	Assert(key_names != NIL);
 
+	*netting = (CesNetting){.range = range,
+							.key = palloc(list_length(key_names) * sizeof(KeyColumn)),
+							.with_mask = with_mask,
+							.memory = memory,
+							.memory_limit = Min(get_hash_memory_limit(), MaxAllocSize / 2)};
 	foreach(cell, key_names)
-		netting.key[netting.key_count++] = describe_key_column(range, lfirst(cell));
-	netting.scratch = AllocSetContextCreate(memory, "ces net row", ALLOCSET_DEFAULT_SIZES);
-	netting.table = summaries_create(memory, 64, &netting);
-	initStringInfo(&netting.summaries);
+		netting->key[netting->key_count++] = describe_key_column(range, lfirst(cell));
+	netting->scratch = AllocSetContextCreate(memory, "ces net rows", ALLOCSET_DEFAULT_SIZES);
+	initStringInfo(&netting->summaries);
 
-	make_pass(&netting, NULL, 0);
-	if (netting.deferred)
-		emit_deferred(&netting);
-
+	make_pass(netting, &netting->first, NULL);
 	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(memory);
+	return netting;
+}
+
+/*
+ * Makes the next key's last row the range's current one, and says what its changes come to.  Only
+ * an update has a mask, which lasts until the next call.
+ */
+bool
+ces_net_next(CesNetting *netting, CesRowKind *kind, const bytea **mask)
+{
+	const CesSummary *summary = next_result(netting);
+
+	if (summary == NULL)
+		return false;
+	*kind = summary->last_kind == CES_ROW_DELETED	  ? CES_ROW_DELETED
+			: summary->first_kind == CES_ROW_INSERTED ? CES_ROW_INSERTED
+													  : CES_ROW_AFTER_UPDATE;
+	*mask = netting->with_mask && *kind == CES_ROW_AFTER_UPDATE ? mask_of(netting, summary) : NULL;
+	ces_range_fetch(netting->range, summary->last_place);
+	return true;
+}
+
+void
+ces_net_close(CesNetting *netting)
+{
+	for (int i = 0; i < SPOOLS; i++)
+		if (netting->first.spools[i] != NULL)
+			ces_spool_close(netting->first.spools[i]);
+	ces_sweep_close(&netting->sweep);
+	MemoryContextDelete(netting->memory);
 }
