@@ -126,3 +126,23 @@ def test_kafka_takes_keycloaks_tokens_which_are_renewed_under_load(db, server):
         rows = db.value("SELECT count(*) FROM t")
         assert [int(event.key["id"]) for event in group.events()] == list(range(1, rows + 1))
         print(f"{rows} rows under {keycloak.tokens_issued()} tokens")
+
+
+@pytest.mark.long
+def test_an_exactly_once_group_reads_its_position_with_a_token(db, server):
+    with kafka_that_trusts(server) as kafka:
+        group = Stream(db, kafka, kafka.new_topic(), "g")
+        location = f"{kafka.addresses['OAUTH']}/{group.topic}"
+        db.call("sys.sp_enable_event_stream")
+        db.call("ces.create_credential", "c", **server.credential())
+
+        # While the topic of the positions is missing, the check too reads a position.
+        with db.connection.transaction():
+            create = "sys.sp_create_event_stream_group"
+            db.call(create, "g", "Kafka", location, "c", delivery="exactly_once")
+            steps = db.rows("SELECT step, result FROM ces.check_destination('g', '30 s')")
+        assert ("transactions", "ok") in steps
+
+        group.add("t")
+        db.execute("INSERT INTO t DEFAULT VALUES")
+        assert len(group.events()) == 1

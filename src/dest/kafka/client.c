@@ -146,12 +146,19 @@ configure(rd_kafka_conf_t *conf, const CesKafkaConnection *connection, CesTuning
 		   (tuning.max_batch_bytes == 0 || set_property(conf, "batch.size", batch_size, reason));
 }
 
-/*
- * "connection" must last as long as the client.  On failure, returns false with the reason in
- * client->fatal_fault; the client must be closed all the same.
- */
-bool
-ces_client_open(CesClient *client, const CesKafkaConnection *connection, CesTuning tuning)
+/* The consumer's group has the name of the producer's id, and is never joined. */
+static bool
+configure_consumer(rd_kafka_conf_t *conf, const CesKafkaConnection *connection, char *reason)
+{
+	return set_property(conf, "group.id", ces_kafka_property(connection, "transactional.id"),
+						reason) &&
+		   set_property(conf, "transactional.id", NULL, reason) &&
+		   set_property(conf, "enable.idempotence", "false", reason);
+}
+
+static bool
+open_handle(CesClient *client, rd_kafka_type_t type, const CesKafkaConnection *connection,
+			CesTuning tuning)
 {
 	int wakeup_fd = ces_wakeup_fd();
 	char reason[CES_FAULT_TEXT_SIZE];
@@ -174,10 +181,11 @@ ces_client_open(CesClient *client, const CesKafkaConnection *connection, CesTuni
 	if (connection->is_restricted)
 		rd_kafka_conf_set_connect_cb(conf, connect_if_allowed);
 	pg_atomic_init_u32(&client->sockets_closed, 0);
-	if (connection->counts_closed_sockets)
+	if (connection->counts_closed_sockets && type == RD_KAFKA_PRODUCER)
 		rd_kafka_conf_set_closesocket_cb(conf, close_socket);
-	if (configure(conf, connection, tuning, reason))
-		client->handle = rd_kafka_new(RD_KAFKA_PRODUCER, conf, reason, sizeof(reason));
+	if (configure(conf, connection, tuning, reason) &&
+		(type == RD_KAFKA_PRODUCER || configure_consumer(conf, connection, reason)))
+		client->handle = rd_kafka_new(type, conf, reason, sizeof(reason));
 	if (client->handle == NULL)
 	{
 		rd_kafka_conf_destroy(conf);
@@ -200,6 +208,45 @@ ces_client_open(CesClient *client, const CesKafkaConnection *connection, CesTuni
 		ces_renewal_serve(&client->renewal);
 	}
 	return true;
+}
+
+/*
+ * "connection" must last as long as the client.  On failure, returns false with the reason in
+ * client->fatal_fault; the client must be closed all the same.
+ */
+bool
+ces_client_open(CesClient *client, const CesKafkaConnection *connection, CesTuning tuning)
+{
+	return open_handle(client, RD_KAFKA_PRODUCER, connection, tuning);
+}
+
+/*
+ * Returns a consumer with a transactional client's login, to read the checkpoint with.  Its handle
+ * is NULL if it could not be opened.  The client serves it, and takes over its fatal faults.
+ *
+ * A producer can send the same request.  But if the answer is that the coordinator has moved,
+ * librdkafka tells the handle's consumer group, and crashes if there is none.
+ */
+CesClient *
+ces_client_consumer(CesClient *client)
+{
+	if (client->consumer == NULL)
+	{
+		client->consumer = MemoryContextAlloc(TopMemoryContext, sizeof(CesClient));
+		open_handle(client->consumer, RD_KAFKA_CONSUMER,
+					(const CesKafkaConnection *) client->sender.connection, (CesTuning){0});
+	}
+	return client->consumer;
+}
+
+void
+ces_client_close_consumer(CesClient *client)
+{
+	if (client->consumer == NULL)
+		return;
+	ces_client_close(client->consumer, NULL);
+	pfree(client->consumer);
+	client->consumer = NULL;
 }
 
 /* librdkafka sleeps in whole milliseconds, so by itself it would linger far longer than asked. */
@@ -297,6 +344,15 @@ note_log(rd_kafka_event_t *event)
 		elog(DEBUG1, "librdkafka: %s: %s", facility, text);
 }
 
+/* A consumer sends no records, and so has no reports. */
+static void
+serve_consumer(CesClient *client)
+{
+	ces_client_next_report(client->consumer);
+	if (ces_fault_is_set(&client->consumer->fatal_fault))
+		client->fatal_fault = client->consumer->fatal_fault;
+}
+
 /* Returns the next batch of delivery reports, or NULL, and deals with the other events. */
 rd_kafka_event_t *
 ces_client_next_report(CesClient *client)
@@ -325,6 +381,8 @@ ces_client_next_report(CesClient *client)
 		check_brokers(client);
 	if (client->renewal.source != NULL)
 		ces_renewal_serve(&client->renewal);
+	if (unlikely(client->consumer != NULL))
+		serve_consumer(client);
 	return NULL;
 }
 
@@ -349,7 +407,7 @@ destroy_handle(CesThread *thread)
 
 	while (pg_atomic_read_u32(&share->users) > 0)
 		pg_usleep(10000);
-	rd_kafka_destroy(share->handle);
+	rd_kafka_destroy_flags(share->handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
 }
 
 static void
@@ -368,6 +426,7 @@ ces_client_close(CesClient *client, MemoryContext records)
 {
 	CesHandleShare *share = client->share;
 
+	ces_client_close_consumer(client);
 	if (client->handle == NULL)
 	{
 		free(share);

@@ -35,6 +35,7 @@ typedef struct CesClient
 	uint32 allowed_generation; /* of the list that we last checked the brokers against */
 	rd_kafka_queue_t *events;
 	struct CesHandleShare *share;
+	struct CesClient *consumer; /* NULL unless it is open */
 } CesClient;
 
 /* Lets a thread of ours use the handle after the client has been closed. */
@@ -42,6 +43,8 @@ typedef struct CesHandleShare CesHandleShare;
 
 extern bool ces_client_open(CesClient *client, const CesKafkaConnection *connection,
 							CesTuning tuning);
+extern CesClient *ces_client_consumer(CesClient *client);
+extern void ces_client_close_consumer(CesClient *client);
 extern void ces_client_wake(CesClient *client);
 extern void ces_client_hurry(CesClient *client);
 extern rd_kafka_event_t *ces_client_next_report(CesClient *client);

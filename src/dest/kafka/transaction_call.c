@@ -14,6 +14,13 @@
 
 #define CALL_TIMEOUT_MS 30000
 #define READ_TIMEOUT_MS 10000
+#define READ_SLICE_MS 100
+
+/*
+ * librdkafka's own timeout must never strike: if the coordinator turns up after it, the request's
+ * memory is used after it is freed.  We stop waiting instead, and the handle is then closed.
+ */
+#define LONGEST_ADMIN_TIMEOUT_MS 3600000
 
 /* A coordinator takes a moment to load its state, or to finish an earlier transaction. */
 #define READ_ATTEMPTS 400
@@ -78,20 +85,21 @@ ask_for_checkpoint(CesCall *call, bool must_be_stable)
 	rd_kafka_ListConsumerGroupOffsets_t *request =
 		rd_kafka_ListConsumerGroupOffsets_new(call->group, offsets);
 	rd_kafka_AdminOptions_t *options =
-		rd_kafka_AdminOptions_new(call->handle, RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS);
-	rd_kafka_queue_t *queue = rd_kafka_queue_new(call->handle);
+		rd_kafka_AdminOptions_new(call->consumer, RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS);
+	rd_kafka_queue_t *queue = rd_kafka_queue_new(call->consumer);
 	rd_kafka_event_t *answer = NULL;
 	rd_kafka_resp_err_t result;
 
-	rd_kafka_AdminOptions_set_request_timeout(options, READ_TIMEOUT_MS, NULL, 0);
+	rd_kafka_AdminOptions_set_request_timeout(options, LONGEST_ADMIN_TIMEOUT_MS, NULL, 0);
 	rd_kafka_error_destroy(
 		rd_kafka_AdminOptions_set_require_stable_offsets(options, must_be_stable));
-	rd_kafka_ListConsumerGroupOffsets(call->handle, &request, 1, options, queue);
+	rd_kafka_ListConsumerGroupOffsets(call->consumer, &request, 1, options, queue);
 
-	/* There is always an answer, be it a timeout. */
-	while (answer == NULL)
-		answer = rd_kafka_queue_poll(queue, READ_TIMEOUT_MS);
-	result = take_checkpoint(call, answer);
+	for (int waited = 0;
+		 answer == NULL && waited < READ_TIMEOUT_MS && !ces_thread_is_abandoned(&call->thread);
+		 waited += READ_SLICE_MS)
+		answer = rd_kafka_queue_poll(queue, READ_SLICE_MS);
+	result = answer ? take_checkpoint(call, answer) : RD_KAFKA_RESP_ERR__TIMED_OUT;
 
 	rd_kafka_event_destroy(answer);
 	rd_kafka_queue_destroy(queue);
@@ -107,7 +115,8 @@ read_checkpoint(CesCall *call, bool must_be_stable)
 {
 	for (int i = 0; i < READ_ATTEMPTS; i++)
 	{
-		call->result = ask_for_checkpoint(call, must_be_stable);
+		call->result =
+			call->consumer ? ask_for_checkpoint(call, must_be_stable) : RD_KAFKA_RESP_ERR__FAIL;
 		if ((call->result != RD_KAFKA_RESP_ERR_UNSTABLE_OFFSET_COMMIT &&
 			 call->result != RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS) ||
 			ces_thread_is_abandoned(&call->thread))
@@ -219,8 +228,17 @@ free_call(CesThread *thread)
 
 	if (call->earlier != NULL)
 		ces_thread_release(&call->earlier->thread);
+	if (call->consumer != NULL)
+		ces_client_unshare(call->consumer_share);
 	ces_client_unshare(call->share);
 	free(call);
+}
+
+static bool
+reads_checkpoint(CesCallKind kind, const char *checkpoint)
+{
+	return kind == CES_CALL_READ || kind == CES_CALL_FENCE ||
+		   (kind == CES_CALL_REHEARSE && checkpoint[0] == '\0');
 }
 
 static CesCall *
@@ -233,6 +251,9 @@ start(CesClient *client, CesCallKind kind, const char *checkpoint, CesCall *earl
 	call->handle = client->handle;
 	call->share = ces_client_share(client);
 	call->earlier = earlier;
+	if (reads_checkpoint(kind, checkpoint) &&
+		(call->consumer = ces_client_consumer(client)->handle) != NULL)
+		call->consumer_share = ces_client_share(ces_client_consumer(client));
 	strlcpy(call->group, ces_kafka_property(connection, "transactional.id"), sizeof(call->group));
 	strlcpy(call->checkpoint, checkpoint, sizeof(call->checkpoint));
 	ces_thread_start(&call->thread, run_call, free_call);

@@ -31,6 +31,8 @@ typedef struct CesCall
 	CesCallKind kind;
 	rd_kafka_t *handle;
 	CesHandleShare *share;
+	rd_kafka_t *consumer; /* these two are for a call that reads the checkpoint */
+	CesHandleShare *consumer_share;
 	struct CesCall *earlier; /* an abort waits for this */
 	char group[NAMEDATALEN * 2];
 	char checkpoint[CES_CHECKPOINT_SIZE];

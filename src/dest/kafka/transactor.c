@@ -267,6 +267,8 @@ finish_call(CesSender *sender, CesNews *news)
 		self->base.stage =
 			call->kind == CES_CALL_READ ? CES_TRANSACTOR_READ : CES_TRANSACTOR_FENCED;
 	}
+	if (call->kind == CES_CALL_FENCE)
+		ces_client_close_consumer(client_of(sender));
 	ces_thread_release(&call->thread);
 }
 
