@@ -62,12 +62,19 @@ typedef RangeTblEntry CesPermission;
 #endif
 
 #if PG_VERSION_NUM >= 170000
+#include "replication/slotsync.h"
+
+#define ces_slot_lacks_synced_flag(data)                                                           \
+	(sync_replication_slots && (data)->failover && !(data)->synced)
+#define ces_slot_set_synced_flag(data) ((data)->synced = true)
 #define ces_slot_drop_temporary() ReplicationSlotCleanup(false)
 #define ces_standby_slots_have(lsn) StandbySlotsHaveCaughtup(lsn, DEBUG1)
 #define ces_change_tuple(tuple) (tuple)
 #define ces_wait_event(name) WaitEventExtensionNew(name)
 #define ces_create_wait_event_set(nevents) CreateWaitEventSet(NULL, nevents)
 #else
+#define ces_slot_lacks_synced_flag(data) false
+#define ces_slot_set_synced_flag(data) ((void) 0)
 #define ces_slot_drop_temporary() ReplicationSlotCleanup()
 #define ces_standby_slots_have(lsn) true
 #define ces_change_tuple(buffer) ((buffer) ? &(buffer)->tuple : NULL)

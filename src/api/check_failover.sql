@@ -28,7 +28,8 @@ BEGIN
     ELSE
         RETURN NEXT ces_internal.passed('failover', 'A standby can synchronize slots; run ces.check_setup() there too.');
         RETURN QUERY SELECT * FROM ces_internal.check_setting(
-            'synchronized_standby_slots', current_setting('synchronized_standby_slots') <> '', 'warning',
+            'synchronized_standby_slots',
+            current_setting('synchronized_standby_slots') <> '' OR current_setting('synchronous_standby_names') <> '', 'warning',
             'ces may send changes that a promoted standby lacks. Once it is set, ces waits for those standbys.',
             quote_literal(standby_slots));
     END IF;
@@ -52,6 +53,14 @@ BEGIN
                  ELSE 'Before version 17, a tool such as Patroni must copy slots.'
             END);
     END IF;
+
+    -- Before version 17 the view has no such column.
+    RETURN QUERY
+    SELECT 'failover', 'warning',
+           format('Slot %s is left from when this server was the primary, and keeps all slots from being synchronized.', s.slot_name),
+           format('SELECT pg_drop_replication_slot(%L)', s.slot_name), 'at once'
+    FROM ces.feature AS f JOIN pg_replication_slots AS s ON s.slot_name = ces_internal.slot_name(f.name)
+    WHERE current_setting('sync_replication_slots', true) = 'on' AND to_jsonb(s)->'synced' = 'false' ORDER BY s.slot_name;
 
     RETURN QUERY SELECT * FROM ces_internal.check_setting(
         'hot_standby_feedback', current_setting('hot_standby_feedback') = 'on', 'warning',

@@ -217,3 +217,21 @@ ces_slot_confirm(XLogRecPtr lsn)
 	/* Without this a checkpoint would not save the new position. */
 	ReplicationSlotMarkDirty();
 }
+
+/*
+ * Readies the slot that we hold for the day when this server becomes a standby.  Synchronization
+ * refuses to touch a slot that it did not make, and then gives up on all others too, so ours would
+ * stand still and hold WAL.  The flag means nothing on a primary; a promoted standby's slots keep
+ * it.
+ */
+void
+ces_slot_allow_synchronization(void)
+{
+	if (likely(!ces_slot_lacks_synced_flag(&MyReplicationSlot->data)))
+		return;
+	SpinLockAcquire(&MyReplicationSlot->mutex);
+	ces_slot_set_synced_flag(&MyReplicationSlot->data);
+	SpinLockRelease(&MyReplicationSlot->mutex);
+	ReplicationSlotMarkDirty();
+	ReplicationSlotSave();
+}

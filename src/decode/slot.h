@@ -32,5 +32,6 @@ extern XLogRecPtr ces_slot_create(CesFeature feature);
 extern void ces_slot_copy_as(CesFeature feature, const char *copy);
 extern void ces_slot_copy(CesFeature feature);
 extern void ces_slot_confirm(XLogRecPtr lsn);
+extern void ces_slot_allow_synchronization(void);
 
 #endif

@@ -155,6 +155,7 @@ ces_progress_commit(CesProgress *progress, XLogRecPtr done_lsn, List *marks)
 void
 ces_progress_confirm(CesProgress *progress)
 {
+	ces_slot_allow_synchronization();
 	while (MyReplicationSlot->data.confirmed_flush < progress->recorded_lsn)
 	{
 		if (progress->unconfirmed_lsn <= MyReplicationSlot->data.confirmed_flush)

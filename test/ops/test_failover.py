@@ -168,3 +168,26 @@ def test_a_lost_slot_is_stopped_and_one_call_restarts_it(new_cluster, kafka):
     assert gap["from_lsn"] == status["delivered_lsn"]
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="nothing to restart"):
         db.call("ces.restart_stream")
+
+
+@pytest.mark.long
+def test_a_slot_that_blocks_synchronization_is_named(new_cluster, mock):
+    primary = new_cluster()
+    if primary.admin.value("SELECT current_setting('sync_replication_slots', true)") is None:
+        pytest.skip("PostgreSQL synchronizes slots from version 17 on")
+    stream = start_stream(primary, mock)
+    standby = new_cluster({"sync_replication_slots": "on"}, standby_of=primary)
+    name = stream.slot()["slot_name"]
+    fixes = "SELECT fix FROM ces.check_setup() WHERE check_name = 'failover' AND fix IS NOT NULL"
+    copy = Database(standby, stream.db.name)
+
+    # The standby has the slot as a former primary would.
+    install_slot(primary, standby, save_slot(primary, standby, name))
+    (fix,) = copy.column(fixes)
+    copy.execute(fix)
+    assert copy.rows("TABLE pg_replication_slots") == []
+
+    primary.configure({"sync_replication_slots": "on"})
+    wait_until(lambda: stream.slot()["synced"])
+    install_slot(primary, standby, save_slot(primary, standby, name))
+    assert copy.column(fixes) == []
