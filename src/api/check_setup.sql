@@ -48,7 +48,8 @@ BEGIN
     JOIN ces_internal.feature_state AS f ON f.name = 'stream'
     LEFT JOIN ces_internal.group_status() AS m ON m.group_id = g.group_id AND m.state = 'stopped'
     CROSS JOIN LATERAL (
-        SELECT CASE WHEN f.problem IS NOT NULL AND NOT f.may_be_copy THEN 'SELECT ces.restart_stream()'
+        SELECT CASE WHEN f.is_prepared THEN 'SELECT ces.finish_upgrade()'
+                    WHEN f.problem IS NOT NULL AND NOT f.may_be_copy THEN 'SELECT ces.restart_stream()'
                     WHEN f.problem IS NOT NULL OR g.suspended
                     THEN format('SELECT ces.restart_stream(%L, :''destination_location'')', g.name)
                     WHEN s.failed_in_row
@@ -94,7 +95,8 @@ END;
 
 CREATE FUNCTION ces_internal.check_capture() RETURNS ces_internal.finding STABLE
 RETURN coalesce((SELECT ('capture', 'error', 'Change data capture is stopped: ' || s.last_error,
-                         CASE WHEN f.problem IS NOT NULL THEN 'SELECT ces.restart_capture()' END,
+                         CASE WHEN f.is_prepared THEN 'SELECT ces.finish_upgrade()'
+                              WHEN f.problem IS NOT NULL THEN 'SELECT ces.restart_capture()' END,
                          CASE WHEN f.problem IS NOT NULL THEN 'at once' END)::ces_internal.finding
                  FROM ces.capture_status AS s, ces_internal.feature_state AS f
                  WHERE s.state = 'stopped' AND f.name = 'cdc'),

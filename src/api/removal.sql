@@ -15,6 +15,8 @@ BEGIN
     END LOOP;
     PERFORM ces_internal.abandon_capture(is_recorded => false);
     PERFORM ces_internal.restore_identity(relid) FROM ces.tracked_relation;
+    DELETE FROM ces.watch;
+    PERFORM ces_internal.end_watch();
 
     -- The statement would lock these one by one.
     IF ces_internal.version_problem() IS NULL THEN

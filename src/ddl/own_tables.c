@@ -139,7 +139,8 @@ check_write(Oid relid, CmdType operation)
 {
 	require_grant(relid, operation);
 	if (!is_in_schema(relid, "ces") || !ces_is_own_relation(relid) ||
-		(operation == CMD_INSERT && is_restoring()) ||
+		(operation == CMD_INSERT &&
+		 (is_restoring() || relid == ces_config_table("watched_write"))) ||
 		(operation == CMD_DELETE && relid == ces_config_table("gap")))
 		return;
 	ereport(ERROR,

@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "replication/origin.h"
+#include "storage/lmgr.h"
 #include "utils/timestamp.h"
 
 #include "catalog/config.h"
@@ -78,6 +79,10 @@ write_heartbeat(CesGroup *group)
 		/* Readers pass over whatever else a worker writes. */
 		ces_session_origin = InvalidRepOriginId;
 	}
+
+	/* A routine that keeps the outbox closed may be waiting for us.  This beat is then left out. */
+	if (!ConditionalLockRelationOid(ces_config_table("control"), RowExclusiveLock))
+		return;
 	ces_sql("SELECT ces_internal.send_control('heartbeat', NULL, $1, NULL, NULL, NULL)", 1,
 			(Oid[]){UUIDOID}, (Datum[]){UUIDPGetDatum(&group->id)});
 }

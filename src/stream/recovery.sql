@@ -10,6 +10,7 @@ DECLARE
 BEGIN
     SELECT array_agg(s.stream_group_name), array_agg(s.delivered_lsn) INTO names, positions FROM ces.status AS s;
     first_lsn := ces_internal.begin_run('stream');
+    PERFORM ces_internal.end_watch();
 
     INSERT INTO ces.gap (feature, name, reason, from_lsn, to_lsn)
     SELECT 'stream', name, problem, position, CASE WHEN NOT may_be_copy THEN ces_internal.full_lsn('stream', first_lsn) END

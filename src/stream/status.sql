@@ -45,7 +45,8 @@ LEFT JOIN ces.progress AS p ON p.id = g.group_id AND p.run_id = f.run_id
 CROSS JOIN LATERAL (SELECT greatest(s.acknowledged_lsn, p.lsn, f.recorded_lsn) AS lsn) AS d
 CROSS JOIN LATERAL (
     SELECT coalesce(ces_internal.why_stopped(
-                        CASE WHEN f.problem IS NOT NULL AND NOT f.may_be_copy
+                        CASE WHEN f.is_prepared THEN f.problem || '. Call ces.finish_upgrade() to go on.'
+                             WHEN f.problem IS NOT NULL AND NOT f.may_be_copy
                              THEN f.problem || '. Call ces.restart_stream() to go on from now; the gap stays in ces.gap.'
                              WHEN f.problem IS NOT NULL OR g.suspended
                              THEN coalesce(f.problem, 'the group has not been restarted since the database was copied')

@@ -51,7 +51,9 @@ END $$;
 CREATE VIEW ces_internal.feature_state AS
 SELECT f.name, f.run_id, r.recorded_lsn, r.is_copy, ces_internal.slot_name(f.name) AS slot_name,
        s.restart_lsn, s.safe_wal_size, s.catalog_xmin,
-       CASE WHEN r.is_copy
+       CASE WHEN u.is_prepared
+            THEN 'the database was prepared for an upgrade'
+            WHEN r.is_copy
             THEN 'this database was restored, copied or upgraded from the one that was enabled'
             WHEN s.slot_name IS NULL
             THEN 'the replication slot is missing: it was dropped, or this server is a restored backup or a standby that was promoted without it'
@@ -69,16 +71,19 @@ SELECT f.name, f.run_id, r.recorded_lsn, r.is_copy, ces_internal.slot_name(f.nam
        END AS problem,
        r.is_copy OR s.slot_name IS NULL OR d.damage IS NOT DISTINCT FROM 'copy' AS may_be_copy,
        NOT r.is_copy AND d.damage IS NOT DISTINCT FROM 'copy' AS may_have_moved,
-       d.damage IS NOT DISTINCT FROM 'wal' AS lacks_wal
+       d.damage IS NOT DISTINCT FROM 'wal' AS lacks_wal,
+       u.is_prepared
 FROM ces.feature AS f
+JOIN pg_database AS here ON here.datname = current_database()
 CROSS JOIN ces_internal.backlog_damage(f.name) AS d (damage)
 LEFT JOIN ces.progress AS p ON p.id = f.run_id
 LEFT JOIN pg_replication_slots AS s ON s.slot_name = ces_internal.slot_name(f.name) AND s.plugin = 'ces'
 CROSS JOIN LATERAL (
     SELECT coalesce(p.lsn, f.start_lsn) AS recorded_lsn,
            f.system_identifier <> (pg_control_system()).system_identifier
-           OR f.database <> (SELECT oid FROM pg_database WHERE datname = current_database()) AS is_copy
-) AS r;
+           OR f.database <> here.oid AS is_copy
+) AS r
+CROSS JOIN LATERAL (SELECT f.database = here.oid AND EXISTS (SELECT FROM ces.watch AS w WHERE w.run_id = f.run_id) AS is_prepared) AS u;
 
 CREATE FUNCTION ces_internal.is_enabled(feature text) RETURNS boolean STABLE
 RETURN EXISTS (SELECT FROM ces.feature AS f WHERE f.name = feature);
@@ -141,10 +146,11 @@ BEGIN
 END $$;
 
 CREATE FUNCTION ces_internal.end_run(feature text) RETURNS void
-BEGIN ATOMIC
+LANGUAGE plpgsql AS $$
+BEGIN
     DELETE FROM ces.feature AS f WHERE f.name = feature;
-    SELECT ces_internal.drop_slot(feature);
-END;
+    PERFORM ces_internal.drop_slot(feature), ces_internal.end_watch();
+END $$;
 
 -- A worker calls this as it starts.  There is no row if the feature is not enabled.
 CREATE FUNCTION ces_internal.open_run(feature text)

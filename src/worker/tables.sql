@@ -53,6 +53,25 @@ CREATE TABLE ces.control (
 );
 COMMENT ON TABLE ces.control IS 'carries messages to the workers through the log; always empty';
 
+-- These two have rows only from ces.prepare_upgrade() to ces.finish_upgrade().  They are not dumped.
+CREATE TABLE ces.watch (
+    run_id uuid NOT NULL,
+    name text,
+    relid oid,
+    object_name text,
+    fingerprint jsonb
+);
+ALTER TABLE ces.watch REPLICA IDENTITY FULL;
+COMMENT ON TABLE ces.watch IS 'the runs that are prepared for an upgrade, and their tables as they then were';
+
+CREATE TABLE ces.watched_write (
+    relid oid NOT NULL,
+    group_id uuid
+);
+ALTER TABLE ces.watched_write REPLICA IDENTITY FULL;
+CREATE INDEX watched_write_relid ON ces.watched_write (relid);
+COMMENT ON TABLE ces.watched_write IS 'the tables that were written, and the groups that were emitted to, during an upgrade';
+
 SELECT pg_extension_config_dump('ces.feature', '');
 SELECT pg_extension_config_dump('ces.epoch', '');
 SELECT pg_extension_config_dump('ces.gap', '');

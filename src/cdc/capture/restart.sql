@@ -8,6 +8,16 @@ BEGIN
     PERFORM ces_internal.follow_source(i), ces_internal.connect_feed(i), ces_internal.apply_tracking(i.source);
 END $$;
 
+-- "slot_lsn" is as for begin_run().
+CREATE FUNCTION ces_internal.resume_capture(slot_lsn pg_lsn DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM ces_internal.begin_run('cdc', slot_lsn);
+    PERFORM ces_internal.forget_unrestored_instances();
+    PERFORM ces_internal.lend_lsn_aggregates();
+    PERFORM ces_internal.resume_instance(i) FROM ces.capture_instance AS i WHERE NOT ces_internal.is_dropped(i.source) ORDER BY i.name;
+END $$;
+
 CREATE FUNCTION ces_internal.restart_capture() RETURNS integer
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -19,10 +29,7 @@ BEGIN
         RETURN 0;
     END IF;
 
-    PERFORM ces_internal.begin_run('cdc');
-    PERFORM ces_internal.forget_unrestored_instances();
-    PERFORM ces_internal.lend_lsn_aggregates();
-    PERFORM ces_internal.resume_instance(i) FROM ces.capture_instance AS i WHERE NOT ces_internal.is_dropped(i.source) ORDER BY i.name;
+    PERFORM ces_internal.resume_capture(), ces_internal.end_watch();
 
     -- The gap lasts until now, since writers were let in until the locks above were had.
     INSERT INTO ces.gap (feature, reason, from_lsn, to_lsn)

@@ -36,7 +36,8 @@ LEFT JOIN ces_internal.worker_status('cdc') AS w ON true
 LEFT JOIN (SELECT * FROM cdc.lsn_time_mapping ORDER BY start_lsn DESC LIMIT 1) AS m ON true
 CROSS JOIN LATERAL (SELECT greatest(ces_internal.wal_end() - greatest(w.done_lsn, f.recorded_lsn), 0)::bigint AS lag_bytes) AS l
 CROSS JOIN LATERAL (
-    SELECT coalesce(ces_internal.why_stopped(f.problem || '. Call ces.restart_capture() to go on from now; the gap stays in ces.gap.'),
+    SELECT coalesce(ces_internal.why_stopped(f.problem || CASE WHEN f.is_prepared THEN '. Call ces.finish_upgrade() to go on.'
+                                                               ELSE '. Call ces.restart_capture() to go on from now; the gap stays in ces.gap.' END),
                     min(r.message) FILTER (WHERE r.state = 'stopped')) AS trouble,
            min(r.message) FILTER (WHERE r.state = 'retrying' AND NOT ces_internal.cdc_is_paused()) AS standstill
     FROM ces_internal.troubles('cdc') AS r
