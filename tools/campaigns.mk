@@ -19,7 +19,7 @@ FRESH_CASES ?= here:demo,test bare:demo,test user:demo user:install bare:deb
 
 SANITIZE = -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-.PHONY: chaos life test-sanitized test-cassert run-cassert test-fresh test-all test-majors
+.PHONY: chaos life test-sanitized test-cassert run-cassert test-fresh test-all test-majors stage-newest
 
 chaos:
 	@$(SETUP) test
@@ -66,3 +66,8 @@ test-majors:
 		prefix=$$(CONDA_ROOT='$(STAGE_ROOT)' tools/conda_postgres.sh $$major); \
 		$(AGAIN) test PG_CONFIG=$$prefix/bin/pg_config; \
 	done
+
+# The test of pg_upgrade calls this for its new server.
+stage-newest:
+	@set -e; prefix=$$(CONDA_ROOT='$(STAGE_ROOT)' tools/conda_postgres.sh $(lastword $(MAJORS))); \
+		env -u CES_UNPACKED $(AGAIN) stage PG_CONFIG=$$prefix/bin/pg_config

@@ -25,6 +25,7 @@ requirements=()
 poms=()
 headers_of_major=
 wants_extensions=
+wants_patroni=
 
 # want LIST PACKAGE COMMAND... adds the package to the list if the command fails.
 want() {
@@ -152,6 +153,12 @@ need() {
 	sinks)
 		need_jars jdbc-sink.pom.xml flink.pom.xml
 		;;
+	patroni)
+		need_python run
+		want to_install python3 test -x /usr/bin/python3
+		want to_unpack_alone etcd-server command -v etcd
+		wants_patroni=yes
+		;;
 	bench)
 		need_private_build
 		need_python run
@@ -233,4 +240,5 @@ unpack_packages
 [ -z "$headers_of_major" ] || unpack_server_headers "$headers_of_major"
 [ -z "$wants_extensions" ] || { unpack_postgis; unpack_pgvector; }
 fetch_python_packages "${requirements[@]}"
+[ -z "$wants_patroni" ] || unpack_patroni
 fetch_jars "${poms[@]}"

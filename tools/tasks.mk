@@ -53,7 +53,7 @@ test:
 	@$(AGAIN) pytest TEST_PROCESSES=$(SUITE_PROCESSES)
 
 test-long:
-	@$(SETUP) test avro oauth sinks
+	@$(SETUP) test avro oauth sinks patroni
 	@$(AGAIN) pytest PYTEST_MARKS=long
 
 bench:

@@ -46,7 +46,7 @@ _CRASH = re.compile(
 _SHUTDOWN = {"smart": signal.SIGTERM, "fast": signal.SIGINT, "immediate": signal.SIGQUIT}
 
 
-def _server_identity() -> dict[str, Any]:
+def server_identity() -> dict[str, Any]:
     """Options for subprocess; PostgreSQL refuses to run as root."""
     if os.geteuid() != 0:
         return {}
@@ -63,8 +63,10 @@ class Cluster(Server):
         *,
         initdb_options: Sequence[str] = (),
         standby_of: "Cluster | None" = None,
+        stage: Path | None = None,
     ) -> None:
         super().__init__("postgres")
+        self._stage = stage
         self.port = free_port()
         self.data = self.directory / "data"
         self.password: str = standby_of.password if standby_of else secrets.token_hex(16)
@@ -75,7 +77,7 @@ class Cluster(Server):
         self._primary = standby_of
         self._database_numbers = itertools.count(1)
         self._checked_log = 0
-        if identity := _server_identity():
+        if identity := server_identity():
             os.chown(self.directory, identity["user"], identity["group"])
 
     def start(self) -> None:
@@ -83,10 +85,10 @@ class Cluster(Server):
             self._create()
         self._write_settings()
         self._launch(
-            [postgres_program("postgres"), "-D", self.data],
+            [postgres_program("postgres", self._stage), "-D", self.data],
             self._is_ready,
             env=self._server_environment(),
-            **_server_identity(),
+            **server_identity(),
         )
 
     def stop(self, mode: str = "fast", timeout: float = 30) -> None:
@@ -99,14 +101,8 @@ class Cluster(Server):
 
     def kill(self) -> None:
         """Ends every process of the server at once, with no chance to clean up."""
-        # Stopped, the postmaster neither starts children nor frees their ids for reuse.
-        self._signal(signal.SIGSTOP)
-        wait_until(lambda: processes.is_stopped(self.pid), what="the postmaster to stop")
-        children = processes.children(self.pid)
-        for pid in children:
-            os.kill(pid, signal.SIGKILL)
+        processes.kill_with_children(self.pid)
         self._end(signal.SIGKILL)
-        wait_until(lambda: not any(map(processes.is_alive, children)), what="backends to die")
         self.admin.close()
 
     def close(self) -> None:
@@ -168,10 +164,10 @@ class Cluster(Server):
     def run_as_server(self, program: str, *arguments: str | Path) -> str:
         """Runs one of PostgreSQL's programs as the user that owns the data directory."""
         return programs.run(
-            [postgres_program(program), *arguments],
+            [postgres_program(program, self._stage), *arguments],
             cwd=self.directory,
             env=self._server_environment(),
-            **_server_identity(),
+            **server_identity(),
         )
 
     def check_no_crash(self) -> None:

@@ -10,13 +10,18 @@ def _directory(variable: str) -> Path:
     return Path(os.environ[variable])
 
 
-def postgres_program(name: str) -> Path:
-    return _directory("CES_STAGE") / "bin" / name
+def postgres_program(name: str, stage: Path | None = None) -> Path:
+    return (stage or _directory("CES_STAGE")) / "bin" / name
 
 
 def built(target: str) -> Path:
     """A file that make has built, named as in the checkout."""
     return _directory("CES_STAGE") / "build" / target
+
+
+def unpacked(name: str) -> Path:
+    """What tools/setup.sh has put where the server's user can read it."""
+    return _directory("CES_UNPACKED") / name
 
 
 def classpath(name: str) -> str:

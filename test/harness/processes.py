@@ -1,7 +1,10 @@
-"""What /proc says about a process."""
+"""What /proc says about a process, and killing one."""
 
 import os
+import signal
 from pathlib import Path
+
+from .waiting import wait_until
 
 
 def _status(pid: int) -> dict[str, str]:
@@ -24,6 +27,24 @@ def is_stopped(pid: int) -> bool:
 def children(parent: int) -> list[int]:
     pids = (int(path.name) for path in Path("/proc").glob("[0-9]*"))
     return [pid for pid in pids if _status(pid).get("PPid") == str(parent)]
+
+
+def working_directory(pid: int) -> Path | None:
+    try:
+        return Path(f"/proc/{pid}/cwd").readlink()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+
+
+def kill_with_children(parent: int) -> None:
+    """Ends them at once, with no chance to clean up."""
+    # Stopped, the parent neither starts children nor frees their ids for reuse.
+    os.kill(parent, signal.SIGSTOP)
+    wait_until(lambda: is_stopped(parent), what="the parent to stop")
+    family = [*children(parent), parent]
+    for pid in family:
+        os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: not any(map(is_alive, family)), what="the processes to die")
 
 
 def private_memory(pid: int) -> int:

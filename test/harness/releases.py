@@ -46,6 +46,12 @@ def release_commit(source: Path, version: str) -> str:
     return next(commit for released, commit, _ in _releases(source) if released == version)
 
 
+def unpack_release(repository: Path, version: str, directory: Path) -> None:
+    archive = directory / "source.tar"
+    git(repository, "archive", f"--output={archive}", release_commit(repository, version))
+    programs.run(["tar", "-xf", archive, "-C", directory])
+
+
 def build_release(repository: Path, version: str, source: Path) -> None:
     """Builds a release from git's history, unless "source" has it already."""
     # Tests in another process may want the same one.
@@ -57,9 +63,7 @@ def build_release(repository: Path, version: str, source: Path) -> None:
 def _build_release(repository: Path, version: str, source: Path) -> None:
     if not source.exists():
         unpacked = Path(tempfile.mkdtemp(dir=source.parent))
-        archive = unpacked / "source.tar"
-        git(repository, "archive", f"--output={archive}", release_commit(repository, version))
-        programs.run(["tar", "-xf", archive, "-C", unpacked])
+        unpack_release(repository, version, unpacked)
         unpacked.rename(source)
     make(source)
     if script_checksum(source) != frozen_checksums(repository)[version]:

@@ -26,6 +26,17 @@ fetch_python_packages() {
 	done
 }
 
+# Patroni runs as the server's user, who may be unable to read the cache or the Python that made it.
+unpack_patroni() {
+	local list=tools/requirements-patroni.txt tree=$CES_UNPACKED/patroni
+	cmp -s "$list" "$tree/requirements.txt" && return
+	say "fetching the Python packages of $list"
+	rm -rf "$tree"
+	"$CES_CACHE/venv/bin/pip" --python /usr/bin/python3 install -q --disable-pip-version-check \
+		--root-user-action=ignore --target "$tree" -r "$list"
+	install -m 644 "$list" "$tree/requirements.txt"
+}
+
 # NAME.pom.xml fills $CES_CACHE/jars/NAME.
 fetch_jars() {
 	local pom jars

@@ -61,6 +61,7 @@ _RARE_WRITES = [
 
 WRITERS = 3
 PAUSE = 0.01
+LIGHT_PAUSE = 0.1
 RARE_SHARE = 0.004
 MAX_TRANSACTIONS = 10_000_000
 
@@ -68,9 +69,10 @@ MAX_TRANSACTIONS = 10_000_000
 class Load:
     """Set self.db to follow a failover."""
 
-    def __init__(self, db: Database, seed: int) -> None:
+    def __init__(self, db: Database, seed: int, pause: float = PAUSE) -> None:
         self.db = db
         self.commits = 0
+        self._pause = pause
         self._stop = threading.Event()
         self._budget = itertools.count()
         self._threads = [
@@ -102,7 +104,7 @@ class Load:
                 continue
 
     def _may_go_on(self):
-        return not self._stop.wait(PAUSE) and next(self._budget) < MAX_TRANSACTIONS
+        return not self._stop.wait(self._pause) and next(self._budget) < MAX_TRANSACTIONS
 
     def _transact(self, session, rng):
         try:
