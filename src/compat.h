@@ -122,6 +122,21 @@ ces_log_invalidates_open_transactions(void)
 #define ces_file_tablespace(table) ((table)->rd_node.spcNode)
 #endif
 
+/* The file of a block that a WAL record refers to, and the table that has a file. */
+#if PG_VERSION_NUM >= 160000
+#include "utils/relfilenumbermap.h"
+#define ces_block_database(block) ((block)->rlocator.dbOid)
+#define ces_block_tablespace(block) ((block)->rlocator.spcOid)
+#define ces_block_file_number(block) ((block)->rlocator.relNumber)
+#define ces_relid_by_file(tablespace, number) RelidByRelfilenumber(tablespace, number)
+#else
+#include "utils/relfilenodemap.h"
+#define ces_block_database(block) ((block)->rnode.dbNode)
+#define ces_block_tablespace(block) ((block)->rnode.spcNode)
+#define ces_block_file_number(block) ((block)->rnode.relNode)
+#define ces_relid_by_file(tablespace, number) RelidByRelfilenode(tablespace, number)
+#endif
+
 /* Whether this transaction created, truncated or rewrote the table. */
 #if PG_VERSION_NUM >= 160000
 #define ces_has_new_storage(table) ((table)->rd_createSubid || (table)->rd_firstRelfilelocatorSubid)

@@ -25,7 +25,7 @@
 #include "catalog/history_loss.h"
 #include "ddl/own_tables.h"
 #include "ddl/tablespace.h"
-#include "decode/decoder.h"
+#include "decode/heap_record.h"
 #include "decode/reader.h"
 #include "decode/slot.h"
 

@@ -31,7 +31,8 @@ typedef struct Decoder
 	CesSink *sink;
 	XLogReaderState *record;
 	List *epochs;			   /* NIL to read them from the log */
-	const CesEndedXids *ended; /* NULL unless a worker's reader feeds us */
+	const CesEndedXids *ended; /* these two are NULL unless a worker's reader feeds us */
+	CesUntracked *untracked;
 	MemoryContext scratch;
 	CesTransaction transaction;
 	bool awaits_guards; /* it has truncated a tracked table, and they have left no word yet */
@@ -156,20 +157,17 @@ restore_unchanged_values(Decoder *decoder, CesRow *row)
 }
 
 static void
-send_row(Decoder *decoder, void *prepared, Relation relation, ReorderBufferChange *change)
+send_row(Decoder *decoder, void *prepared, Relation relation, const CesChange *change)
 {
-	HeapTuple new_tuple = ces_change_tuple(change->data.tp.newtuple);
-	CesRow row = {.operation = CES_INSERT, .leaf = relation, .lsn = change->lsn};
+	CesRow row = {.operation = change->operation, .leaf = relation, .lsn = change->lsn};
 
-	if (change->action != REORDER_BUFFER_CHANGE_DELETE)
-		row.new = read_image(&decoder->new, relation, new_tuple);
+	if (row.operation != CES_DELETE)
+		row.new = read_image(&decoder->new, relation, change->new);
 
-	if (change->action != REORDER_BUFFER_CHANGE_INSERT)
+	if (row.operation != CES_INSERT)
 	{
-		row.operation = row.new ? CES_UPDATE : CES_DELETE;
-		row.old = read_old_image(&decoder->old, relation,
-								 ces_change_tuple(change->data.tp.oldtuple), row.new);
-		if (row.operation == CES_UPDATE && HeapTupleHasExternal(new_tuple))
+		row.old = read_old_image(&decoder->old, relation, change->old, row.new);
+		if (row.operation == CES_UPDATE && HeapTupleHasExternal(change->new))
 			restore_unchanged_values(decoder, &row);
 	}
 
@@ -179,11 +177,9 @@ send_row(Decoder *decoder, void *prepared, Relation relation, ReorderBufferChang
 }
 
 static void
-send_control(Decoder *decoder, ReorderBufferTXN *txn, Relation relation,
-			 ReorderBufferChange *change)
+send_control(Decoder *decoder, ReorderBufferTXN *txn, Relation relation, const CesChange *change)
 {
-	CesConfigScan source = {.descriptor = RelationGetDescr(relation),
-							.row = ces_change_tuple(change->data.tp.newtuple)};
+	CesConfigScan source = {.descriptor = RelationGetDescr(relation), .row = change->new};
 	CesControl control = {.lsn = change->lsn,
 						  .kind = ces_config_text(&source, "kind"),
 						  .relid = DatumGetObjectId(ces_config_value(&source, "relid")),
@@ -244,15 +240,13 @@ on_begin(LogicalDecodingContext *context, ReorderBufferTXN *txn)
  * that the table was empty.  They are there for all of a transaction or for none of it.
  */
 static bool
-is_word_from_guards(Relation relation, ReorderBufferChange *change)
+is_word_from_guards(Relation relation, const CesChange *change)
 {
-	CesConfigScan row = {.descriptor = RelationGetDescr(relation),
-						 .row = ces_change_tuple(change->data.tp.newtuple)};
+	CesConfigScan row = {.descriptor = RelationGetDescr(relation), .row = change->new};
 	const char *name = RelationGetRelationName(relation);
 	bool is_gap = strcmp(name, "gap") == 0;
 
-	if (change->action != REORDER_BUFFER_CHANGE_INSERT ||
-		(!is_gap && strcmp(name, "control") != 0) ||
+	if (change->operation != CES_INSERT || (!is_gap && strcmp(name, "control") != 0) ||
 		RelationGetRelid(relation) != ces_config_table(name))
 		return false;
 	return is_gap || strcmp(ces_config_text(&row, "kind"), "ddl") == 0 ||
@@ -260,9 +254,17 @@ is_word_from_guards(Relation relation, ReorderBufferChange *change)
 		   strcmp(ces_config_text(&row, "kind"), "truncated nothing") == 0;
 }
 
+static void
+note_skipped(Decoder *decoder, ReorderBufferTXN *txn, CesRelation *entry, Relation relation,
+			 XLogRecPtr lsn)
+{
+	entry->skipped_in = txn->xid;
+	if (entry->is_untracked && decoder->untracked != NULL)
+		ces_untracked_add(decoder->untracked, relation, lsn);
+}
+
 static inline void
-handle_change(Decoder *decoder, ReorderBufferTXN *txn, Relation relation,
-			  ReorderBufferChange *change)
+handle_change(Decoder *decoder, ReorderBufferTXN *txn, Relation relation, const CesChange *change)
 {
 	CesRelation *entry = ces_relations_get(decoder->sink, relation);
 
@@ -282,7 +284,7 @@ handle_change(Decoder *decoder, ReorderBufferTXN *txn, Relation relation,
 
 	if (entry->is_control)
 	{
-		if (change->action == REORDER_BUFFER_CHANGE_INSERT)
+		if (change->operation == CES_INSERT)
 			send_control(decoder, txn, relation, change);
 	}
 	else if (entry->prepared != NULL)
@@ -292,12 +294,12 @@ handle_change(Decoder *decoder, ReorderBufferTXN *txn, Relation relation,
 		send_row(decoder, entry->prepared, relation, change);
 	}
 	else
-		entry->skipped_in = txn->xid;
+		note_skipped(decoder, txn, entry, relation, change->lsn);
 }
 
-static void
-on_change(LogicalDecodingContext *context, ReorderBufferTXN *txn, Relation relation,
-		  ReorderBufferChange *change)
+void
+ces_decoder_take_change(LogicalDecodingContext *context, ReorderBufferTXN *txn, Relation relation,
+						const CesChange *change)
 {
 	Decoder *decoder = context->output_plugin_private;
 	MemoryContext previous = MemoryContextSwitchTo(decoder->scratch);
@@ -309,6 +311,45 @@ on_change(LogicalDecodingContext *context, ReorderBufferTXN *txn, Relation relat
 
 	MemoryContextSwitchTo(previous);
 	MemoryContextReset(decoder->scratch);
+}
+
+static void
+on_change(LogicalDecodingContext *context, ReorderBufferTXN *txn, Relation relation,
+		  ReorderBufferChange *buffered)
+{
+	CesChange change = {.operation = buffered->action == REORDER_BUFFER_CHANGE_INSERT ? CES_INSERT
+									 : buffered->action == REORDER_BUFFER_CHANGE_UPDATE
+										 ? CES_UPDATE
+										 : CES_DELETE,
+						.lsn = buffered->lsn,
+						.old = ces_change_tuple(buffered->data.tp.oldtuple),
+						.new = ces_change_tuple(buffered->data.tp.newtuple)};
+
+	ces_decoder_take_change(context, txn, relation, &change);
+}
+
+/* Returns true if we need not see the table's rows from "lsn" up to the buffer's next change. */
+bool
+ces_decoder_skip_table(LogicalDecodingContext *context, ReorderBufferTXN *txn, Relation relation,
+					   XLogRecPtr lsn)
+{
+	Decoder *decoder = context->output_plugin_private;
+	MemoryContext previous = MemoryContextSwitchTo(decoder->scratch);
+	bool skips = OidIsValid(relation->rd_rel->relrewrite);
+
+	if (skips)
+		ces_missed_note_rewrite(&decoder->missed, relation->rd_rel->relrewrite);
+	else if (!decoder->awaits_guards && decoder->missed.truncated == NIL)
+	{
+		CesRelation *entry = ces_relations_get(decoder->sink, relation);
+
+		if ((skips = entry->is_untracked))
+			note_skipped(decoder, txn, entry, relation, lsn);
+	}
+
+	MemoryContextSwitchTo(previous);
+	MemoryContextReset(decoder->scratch);
+	return skips;
 }
 
 /* The log lists a partitioned table's partitions along with it. */
@@ -426,11 +467,18 @@ ces_decoder_attach(LogicalDecodingContext *context, CesSink *sink, List *epochs)
 	context->reorder->stream_abort = ignore_stream_abort;
 }
 
-/* Lets the sink read from TOAST tables.  The caller keeps "ended" in step with the log. */
+/*
+ * The caller keeps both in step with the log.  With "ended" the sink may read from TOAST tables,
+ * and to "untracked" we add the tables that we skip.
+ */
 void
-ces_decoder_allow_toast(LogicalDecodingContext *context, const CesEndedXids *ended)
+ces_decoder_join_reader(LogicalDecodingContext *context, const CesEndedXids *ended,
+						CesUntracked *untracked)
 {
-	((Decoder *) context->output_plugin_private)->ended = ended;
+	Decoder *decoder = context->output_plugin_private;
+
+	decoder->ended = ended;
+	decoder->untracked = untracked;
 }
 
 CesScanCounts *

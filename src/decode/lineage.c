@@ -15,6 +15,7 @@
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
 
+#include "catalog/config.h"
 #include "catalog/groups.h"
 #include "decode/lineage.h"
 
@@ -53,6 +54,26 @@ ces_lineage(Relation leaf)
 
 	return leaf->rd_rel->relispartition ? lcons_oid(relid, get_partition_ancestors(relid))
 										: ces_inheritance(relid, NULL);
+}
+
+/* The configuration table that lists the feature's tables, by their OIDs in its first column. */
+const char *
+ces_membership_table(CesFeature feature)
+{
+	return feature == CES_STREAM ? "group_member" : "capture_feed";
+}
+
+/* Whether the feature has this very table.  Its partitions and children are tracked through it. */
+bool
+ces_is_member(CesFeature feature, Oid relid)
+{
+	CesConfigScan scan;
+	bool found;
+
+	ces_config_begin_key(&scan, ces_membership_table(feature), F_OIDEQ, ObjectIdGetDatum(relid));
+	found = ces_config_next(&scan);
+	ces_config_end(&scan);
+	return found;
 }
 
 /*

@@ -54,12 +54,6 @@ class_at(Oid relid, Snapshot snapshot)
 	return row ? (Form_pg_class) GETSTRUCT(row) : NULL;
 }
 
-static const char *
-membership_table(CesFeature feature)
-{
-	return feature == CES_STREAM ? "group_member" : "capture_feed";
-}
-
 /*
  * Call this for each change to a user_catalog_table.  A transaction that starts tracking a table
  * had ces loaded, though the guards said nothing of what it did to the table before that.
@@ -68,20 +62,8 @@ void
 ces_missed_note_catalog_change(CesMissed *missed, Relation table)
 {
 	if (!missed->changes_members &&
-		RelationGetRelid(table) == ces_config_table(membership_table(missed->feature)))
+		RelationGetRelid(table) == ces_config_table(ces_membership_table(missed->feature)))
 		missed->changes_members = true;
-}
-
-static bool
-is_tracked(CesFeature feature, Oid relid)
-{
-	CesConfigScan scan;
-	bool found;
-
-	ces_config_begin_key(&scan, membership_table(feature), F_OIDEQ, ObjectIdGetDatum(relid));
-	found = ces_config_next(&scan);
-	ces_config_end(&scan);
-	return found;
 }
 
 /* Its schema may have been dropped along with it. */
@@ -99,7 +81,7 @@ add_loss(CesMissed *missed, Form_pg_class table, const char *reason)
 	CesControl *loss;
 	ListCell *cell;
 
-	if (table == NULL || !is_tracked(missed->feature, table->oid))
+	if (table == NULL || !ces_is_member(missed->feature, table->oid))
 		return;
 	foreach(cell, missed->losses)
 		if (((CesControl *) lfirst(cell))->relid == table->oid)

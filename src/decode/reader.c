@@ -10,10 +10,8 @@
 #include "access/heapam_xlog.h"
 #include "access/xact.h"
 #include "access/xlog_internal.h"
-#include "access/xlogutils.h"
 #include "compat.h"
 #include "miscadmin.h"
-#include "replication/decode.h"
 #include "replication/syncrep.h"
 #include "replication/walsender.h"
 #include "replication/walsender_private.h"
@@ -26,25 +24,15 @@
 #include "decode/decoder.h"
 #include "decode/reader.h"
 #include "decode/relations.h"
+#include "decode/reread.h"
+#include "decode/sieve.h"
 #include "decode/slot.h"
 #include "decode/spill.h"
+#include "decode/wal.h"
 #include "shmem/shared.h"
 
 /* About a millisecond of work, after which the worker's loop gets a turn. */
 #define RECORDS_PER_READ 2000
-
-/*
- * We start only on records that are flushed in part.  The rest of one is already being written,
- * so flushing it is quick, whereas giving up halfway would leave the WAL reader in disarray.
- */
-static int
-read_page(XLogReaderState *state, XLogRecPtr page_lsn, int length, XLogRecPtr record_lsn,
-		  char *page)
-{
-	if (page_lsn + length > GetFlushRecPtr(NULL))
-		XLogFlush(page_lsn + length);
-	return read_local_xlog_page(state, page_lsn, length, record_lsn, page);
-}
 
 /* The sink gets the transactions that commit from "start_lsn", or the slot's position, on. */
 CesReader *
@@ -52,6 +40,7 @@ ces_reader_open(CesSink *sink, XLogRecPtr start_lsn)
 {
 	CesReader *reader = MemoryContextAllocZero(TopMemoryContext, sizeof(CesReader));
 	MemoryContext previous = CurrentMemoryContext;
+	CesUntracked *untracked;
 	int settings_level;
 
 	reader->position = Max(start_lsn, MyReplicationSlot->data.confirmed_flush);
@@ -68,15 +57,15 @@ ces_reader_open(CesSink *sink, XLogRecPtr start_lsn)
 
 	MemoryContextSwitchTo(TopMemoryContext);
 	reader->context =
-		CreateDecodingContext(reader->position, NIL, false,
-							  XL_ROUTINE(.page_read = read_page, .segment_open = wal_segment_open,
-										 .segment_close = wal_segment_close),
-							  NULL, NULL, NULL);
+		CreateDecodingContext(reader->position, NIL, false, ces_wal_routine(), NULL, NULL, NULL);
 	MemoryContextSwitchTo(reader->context->context);
 	reader->epochs = ces_epochs_load(sink->feature);
 	ces_decoder_attach(reader->context, sink, reader->epochs);
 	reader->ended = ces_ended_xids_create(MyReplicationSlot->data.catalog_xmin);
-	ces_decoder_allow_toast(reader->context, reader->ended);
+	untracked = ces_untracked_create();
+	ces_decoder_join_reader(reader->context, reader->ended, untracked);
+	reader->sieve = ces_sieve_create(reader->context, untracked);
+	reader->rereader = ces_rereader_attach(reader->context);
 
 	AtEOXact_GUC(true, settings_level);
 	CommitTransactionCommand();
@@ -130,10 +119,11 @@ follow_transactions(const CesReader *reader, XLogReaderState *record)
 		return InvalidTransactionId;
 
 	ParseCommitRecord(XLogRecGetInfo(record), (xl_xact_commit *) XLogRecGetData(record), &commit);
+	xid = kind == XLOG_XACT_COMMIT ? XLogRecGetXid(record) : commit.twophase_xid;
+	ces_sieve_prepare_for_commit(reader->sieve, xid, &commit, record->ReadRecPtr);
 	if (commit.dbId != MyDatabaseId)
 		return InvalidTransactionId;
 
-	xid = kind == XLOG_XACT_COMMIT ? XLogRecGetXid(record) : commit.twophase_xid;
 	ces_ended_xids_note_commit(reader->ended, xid, &commit);
 	return record->ReadRecPtr < reader->position ? InvalidTransactionId : xid;
 }
@@ -175,29 +165,6 @@ is_activity(XLogReaderState *record)
 	return XLogRecGetRmid(record) == RM_HEAP2_ID && kind == XLOG_HEAP2_MULTI_INSERT;
 }
 
-static void
-read_record(CesReader *reader)
-{
-	char *problem = NULL;
-
-	if (XLogReadRecord(reader->context->reader, &problem) == NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_DATA_CORRUPTED),
-				 errmsg("could not read WAL at %X/%X: %s", LSN_FORMAT_ARGS(reader->next_record_lsn),
-						problem ? problem : "no record")));
-	reader->holds_record = true;
-}
-
-/* Whether the error says that WAL which the slot needs is missing or damaged. */
-bool
-ces_reader_lacks_wal(const ErrorData *error)
-{
-	return error->funcname != NULL && ((error->sqlerrcode == ERRCODE_UNDEFINED_FILE &&
-										strcmp(error->funcname, "wal_segment_open") == 0) ||
-									   (error->sqlerrcode == ERRCODE_DATA_CORRUPTED &&
-										strcmp(error->funcname, "read_record") == 0));
-}
-
 /* The server spills the largest transaction whenever all together reach the limit. */
 static inline void
 check_disk_before_spill(CesReader *reader)
@@ -206,7 +173,7 @@ check_disk_before_spill(CesReader *reader)
 	bool is_near = reader->context->reorder->size >= limit - limit / 8;
 
 	if (unlikely(is_near && !reader->has_checked_disk))
-		ces_spill_require_room(limit);
+		ces_spill_require_room(reader->context->reorder);
 	reader->has_checked_disk = is_near;
 }
 
@@ -232,7 +199,8 @@ read_records(CesReader *reader)
 		{
 			if (reader->next_record_lsn >= flushed)
 				return CES_READ_CAUGHT_UP;
-			read_record(reader);
+			ces_wal_read_record(record);
+			reader->holds_record = true;
 		}
 
 		xid = follow_transactions(reader, record);
@@ -251,7 +219,9 @@ read_records(CesReader *reader)
 		if (is_activity(record))
 			reader->activity_lsn = record->EndRecPtr;
 		MemoryContextSwitchTo(memory);
-		LogicalDecodingProcessRecord(reader->context, record);
+		ces_sieve_process_record(reader->sieve, record);
+		if (TransactionIdIsValid(xid))
+			ces_rereader_end_transaction(reader->rereader);
 
 		check_disk_before_spill(reader);
 

@@ -38,6 +38,8 @@ typedef struct CesReader
 	/* Private to reader.c. */
 	LogicalDecodingContext *context;
 	struct CesEndedXids *ended;
+	struct CesSieve *sieve;
+	struct CesRereader *rereader;
 	XLogRecPtr next_record_lsn;
 	bool holds_record;	   /* read, and not yet processed */
 	bool has_checked_disk; /* for the spill that is about to come */
@@ -48,8 +50,6 @@ extern void ces_reader_close(CesReader *reader);
 extern CesReadResult ces_reader_read(CesReader *reader);
 extern bool ces_reader_has_input(const CesReader *reader);
 extern CesScanCounts *ces_reader_counts(CesReader *reader);
-
-extern bool ces_reader_lacks_wal(const ErrorData *error);
 
 extern bool ces_standbys_have(XLogRecPtr lsn);
 extern XLogRecPtr ces_wal_end(void);

@@ -243,6 +243,12 @@ make_plan(CesRelation *entry, CesSink *sink, Relation relation)
 	previous = MemoryContextSwitchTo(entry->memory);
 	entry->prepared = sink->prepare(sink, relation, lineage);
 	MemoryContextSwitchTo(previous);
+
+	/* A sink also skips a table for reasons of the present, such as a group that is gone. */
+	entry->is_untracked =
+		entry->prepared == NULL && !entry->is_control && !RelationIsUsedAsCatalogTable(relation);
+	for (int i = 0; i < list_length(lineage) && entry->is_untracked; i++)
+		entry->is_untracked = !ces_is_member(sink->feature, list_nth_oid(lineage, i));
 }
 
 /*

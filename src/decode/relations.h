@@ -14,6 +14,7 @@ typedef struct CesRelation
 	Oid relid;
 	bool is_valid;
 	bool is_control;		  /* this is ces.control */
+	bool is_untracked;		  /* by the log alone, so only a later record can change that */
 	void *prepared;			  /* the sink's plan; NULL if it skips the table */
 	TransactionId skipped_in; /* the latest transaction with a row that it skipped */
 

@@ -26,8 +26,9 @@ slot_directory(char path[MAXPGPATH])
 
 /* Our failure costs a delay.  The application's writes, or a checkpoint, must not fail instead. */
 void
-ces_spill_require_room(Size bytes)
+ces_spill_require_room(const ReorderBuffer *buffer)
 {
+	uint64 bytes = (uint64) logical_decoding_work_mem * 1024;
 	char path[MAXPGPATH];
 	struct statvfs disk;
 	uint64 reserve;
@@ -36,6 +37,11 @@ ces_spill_require_room(Size bytes)
 	if (statvfs(path, &disk) != 0)
 		ereport(ERROR,
 				(errcode_for_file_access(), errmsg("could not stat directory \"%s\": %m", path)));
+
+	/* Each subtransaction has a file of its own, and more may begin before the spill. */
+	bytes += Min(2 * (uint64) hash_get_num_entries(buffer->by_txn),
+				 bytes / sizeof(ReorderBufferChange)) *
+			 disk.f_frsize;
 
 	/* Some file systems do not tell their size. */
 	reserve = Min((uint64) disk.f_blocks * disk.f_frsize / RESERVE_FRACTION, MAX_RESERVE_BYTES);

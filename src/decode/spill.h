@@ -5,7 +5,9 @@
 #ifndef CES_DECODE_SPILL_H
 #define CES_DECODE_SPILL_H
 
-extern void ces_spill_require_room(Size bytes);
+#include "replication/reorderbuffer.h"
+
+extern void ces_spill_require_room(const ReorderBuffer *buffer);
 extern void ces_spill_remove_files(void);
 
 #endif

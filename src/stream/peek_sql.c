@@ -244,7 +244,7 @@ decode(Peek *peek, const char *slot)
 		{
 			check_deadline(peek);
 			if (peek->context->reorder->size >= (Size) logical_decoding_work_mem * 1024 / 2)
-				ces_spill_require_room((Size) logical_decoding_work_mem * 1024);
+				ces_spill_require_room(peek->context->reorder);
 		}
 	}
 	stop(peek, FINISHED);

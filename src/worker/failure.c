@@ -17,6 +17,7 @@
 
 #include "catalog/history_loss.h"
 #include "compat.h"
+#include "decode/wal.h"
 #include "worker/failure.h"
 
 /* The wait doubles with each failure in a row, up to 6.4 seconds. */
@@ -54,7 +55,7 @@ remember_error(const ErrorData *error)
 	last_error.work = *ces_work;
 	last_error.lsn = reader ? reader->position : pg_atomic_read_u64(&watched->process->read_lsn);
 	last_error.has_lost_history = ces_history_is_lost(error);
-	last_error.lacks_wal = ces_reader_lacks_wal(error);
+	last_error.lacks_wal = ces_wal_is_lacking(error);
 	snprintf(last_error.message, sizeof(last_error.message), "%s%s%s", error->message,
 			 error->hint ? ". " : "", error->hint ? error->hint : "");
 }

@@ -10,13 +10,13 @@
 
 #include "catalog/version.h"
 #include "compat.h"
-#include "decode/decoder.h"
+#include "decode/heap_record.h"
 #include "decode/relations.h"
 #include "worker/own_transaction.h"
 
 /*
- * Each of these transactions empties the server's caches, which costs a lookup for every table in
- * use: keep them few.  The caller is left connected to SPI.
+ * Each of these transactions empties the server's caches, which costs a lookup for every table
+ * in use: keep them few.  The caller is left connected to SPI.
  */
 void
 ces_worker_begin_transaction(void)

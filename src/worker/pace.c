@@ -29,6 +29,13 @@
 /* No commit wakes us when a standby catches up. */
 #define STANDBY_POLL_MS 10
 
+/*
+ * Nor does a long transaction before its commit.  We look this often for this much log, so that
+ * the next tracked row does not have to wait while we read it all.
+ */
+#define LOG_POLL_MS 100
+#define LOG_WORTH_READING_BYTES (1024 * 1024)
+
 bool ces_workers_enabled = true;
 
 static volatile sig_atomic_t is_asleep = false;
@@ -141,6 +148,13 @@ expect_commits(CesWorker *worker, CesReader *reader, long timeout_ms)
 	return timeout_ms;
 }
 
+static bool
+has_much_to_read(const CesReader *reader)
+{
+	return reader->waiting_for == NULL &&
+		   GetFlushRecPtr(NULL) >= reader->position + LOG_WORTH_READING_BYTES;
+}
+
 /*
  * Sleeps until there may be something to do; with a reader, that includes a new commit.  Returns
  * whether the watched descriptor is readable.
@@ -160,7 +174,15 @@ ces_worker_sleep(CesWorker *worker, CesReader *reader, long timeout_ms)
 
 	pgstat_report_stat(false);
 	is_asleep = true;
-	WaitEventSetWait(worker->wait_set, timeout_ms, &event, 1, wait_event);
+	while (timeout_ms > 0)
+	{
+		long slice_ms = reader ? Min(timeout_ms, LOG_POLL_MS) : timeout_ms;
+
+		if (WaitEventSetWait(worker->wait_set, slice_ms, &event, 1, wait_event) > 0 ||
+			(reader && has_much_to_read(reader)))
+			break;
+		timeout_ms -= slice_ms;
+	}
 	is_asleep = false;
 
 	ResetLatch(MyLatch);

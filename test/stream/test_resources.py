@@ -9,6 +9,14 @@ import pytest
 from harness import Stream, wait_until
 
 
+def insert_to_spill(rows, in_subtransactions=False):
+    """A large transaction spills only if it keeps changing the catalogs."""
+    handler = "EXCEPTION WHEN unique_violation THEN" if in_subtransactions else ""
+    return f"""DO $$ BEGIN FOR id IN 1..{rows} LOOP
+                   BEGIN INSERT INTO t VALUES (id); PERFORM lo_create(0); {handler} END;
+               END LOOP; END $$"""
+
+
 def limit(pid, kind, value):
     """Root may lack the capability to limit another user's process, but that user can."""
     owner = os.stat(f"/proc/{pid}")
@@ -46,19 +54,22 @@ def test_a_worker_that_fails_leaves_no_spill_files(new_cluster, mock):
     pid = stream.worker_pid()
 
     with db.connect(autocommit=False) as writer:
-        writer.execute("INSERT INTO t SELECT generate_series(1, 5000)")
+        writer.execute(insert_to_spill(1000))
         db.execute("CHECKPOINT")
         wait_until(lambda: list(directory.glob("xid*")), what="a spill")
         cluster.configure({"ces.workers_enabled": "off"})
         wait_until(lambda: not stream.slot()["active"], what=f"worker {pid} to end")
         assert list(directory.glob("xid*")) == []
     cluster.configure({"ces.workers_enabled": "on"})
-    assert len(stream.events()) == 5000
+    assert len(stream.events()) == 1000
 
 
 @pytest.mark.long
 @pytest.mark.skipif(os.geteuid() != 0, reason="mounting a small disk needs root")
-def test_a_large_transaction_does_not_take_the_last_of_the_disk(new_cluster, mock):
+@pytest.mark.parametrize("in_subtransactions", [False, True])
+def test_a_large_transaction_does_not_take_the_last_of_the_disk(
+    new_cluster, mock, in_subtransactions
+):
     cluster = new_cluster({"logical_decoding_work_mem": "256kB"})
     slots = cluster.data / "pg_replslot"
     owner = slots.stat()
@@ -68,7 +79,7 @@ def test_a_large_transaction_does_not_take_the_last_of_the_disk(new_cluster, moc
         db = cluster.create_database()
         db.execute("CREATE TABLE t (id int PRIMARY KEY)")
         stream = Stream.create(db, mock, "t", partitions=16)
-        db.execute("INSERT INTO t SELECT generate_series(1, 40000)")
+        db.execute(insert_to_spill(40000, in_subtransactions))
         assert "disk is nearly full" in stream.wait_for_state("retrying")["last_error"]
         wait_until(lambda: shutil.disk_usage(slots).used < 100_000, what="the files to go")
         assert "No space left" not in cluster.log()
