@@ -1,4 +1,4 @@
-"""Bulk's million rows in one transaction, which spills to disk while it is decoded."""
+"""Bulk's million rows in one transaction."""
 
 from harness import Database
 
