@@ -187,6 +187,17 @@ def test_interleaved_transactions_read_as_the_server_reads_them(db, mock, seed):
     assert len(records) > 100
 
 
+def test_each_row_of_a_large_transaction_has_the_columns_of_its_moment(db, mock):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, a int DEFAULT 1)")
+    stream = Stream.create(db, mock)
+    stream.add("t", ddl_events=1)
+    db.execute("""INSERT INTO t SELECT generate_series(1, 100); ALTER TABLE t RENAME a TO b;
+                  INSERT INTO t SELECT generate_series(101, 200); TRUNCATE t;
+                  INSERT INTO t SELECT generate_series(201, 300)""")
+    columns = [",".join(event.current) for event in stream.events()]
+    assert columns == ["id,a"] * 100 + [""] + ["id,b"] * 100 + [""] + ["id,b"] * 100
+
+
 @pytest.mark.parametrize("table", ["tracked", "untracked"])
 @pytest.mark.parametrize("loses_race", [False, True])
 def test_a_catalog_change_in_the_middle_of_a_row(db, mock, table, loses_race):
