@@ -217,7 +217,7 @@ def test_a_catalog_change_in_the_middle_of_a_row(db, mock, table, loses_race):
     stream = Stream.create(db, mock)
     stream.add("tracked")
     db.execute("CREATE TABLE later (id int PRIMARY KEY)")
-    upsert = f"INSERT INTO {table} (id, plain) VALUES (0, {PLAIN.format(seed=0)}) ON CONFLICT (id) DO NOTHING"
+    upsert = f"INSERT INTO {table} VALUES (0, {PLAIN.format(seed=0)}) ON CONFLICT (id) DO NOTHING"
 
     with compared_with_a_client(stream), db.connect(autocommit=False) as writer:
         db.execute("INSERT INTO untracked VALUES (1); INSERT INTO later VALUES (1)")
@@ -246,7 +246,7 @@ def test_a_catalog_change_in_the_middle_of_a_row(db, mock, table, loses_race):
     [
         "INSERT INTO tracked SELECT generate_series(1, 20000)",
         "INSERT INTO untracked SELECT generate_series(1, 20000)",
-        f"INSERT INTO untracked SELECT i, 0, {PLAIN.format(seed='i')} FROM generate_series(1, 500) i",
+        "INSERT INTO untracked SELECT i, 0, repeat('x', 5000) FROM generate_series(1, 500) i",
         "INSERT INTO untracked SELECT generate_series(1, 20000) ON CONFLICT DO NOTHING",
         "CREATE TABLE made AS SELECT generate_series(1, 20000)",
         """DO $$ BEGIN FOR i IN 1..3000 LOOP
