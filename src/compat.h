@@ -122,20 +122,34 @@ ces_log_invalidates_open_transactions(void)
 #define ces_file_tablespace(table) ((table)->rd_node.spcNode)
 #endif
 
-/* The file of a block that a WAL record refers to, and the table that has a file. */
+/* The file of a WAL record's block or of a buffered change, and the table that has a file. */
 #if PG_VERSION_NUM >= 160000
 #include "utils/relfilenumbermap.h"
 #define ces_block_database(block) ((block)->rlocator.dbOid)
 #define ces_block_tablespace(block) ((block)->rlocator.spcOid)
 #define ces_block_file_number(block) ((block)->rlocator.relNumber)
+#define ces_change_tablespace(change) ((change)->data.tp.rlocator.spcOid)
+#define ces_change_file_number(change) ((change)->data.tp.rlocator.relNumber)
 #define ces_relid_by_file(tablespace, number) RelidByRelfilenumber(tablespace, number)
 #else
 #include "utils/relfilenodemap.h"
 #define ces_block_database(block) ((block)->rnode.dbNode)
 #define ces_block_tablespace(block) ((block)->rnode.spcNode)
 #define ces_block_file_number(block) ((block)->rnode.relNode)
+#define ces_change_tablespace(change) ((change)->data.tp.relnode.spcNode)
+#define ces_change_file_number(change) ((change)->data.tp.relnode.relNode)
 #define ces_relid_by_file(tablespace, number) RelidByRelfilenode(tablespace, number)
 #endif
+
+/* Makes the transaction if it is new.  No version exports a lookup, but each keeps its last result.
+ */
+static inline ReorderBufferTXN *
+ces_buffered_transaction(ReorderBuffer *buffer, TransactionId xid, XLogRecPtr lsn)
+{
+	ReorderBufferProcessXid(buffer, xid, lsn);
+	Assert(buffer->by_txn_last_txn->xid == xid);
+	return buffer->by_txn_last_txn;
+}
 
 /* Whether this transaction created, truncated or rewrote the table. */
 #if PG_VERSION_NUM >= 160000

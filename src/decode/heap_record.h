@@ -10,18 +10,13 @@
 #include "nodes/pg_list.h"
 #include "replication/origin.h"
 
+#include "decode/files.h"
+
 /*
  * The workers' own writes carry this replication origin, so that no reader spends time on them.
  * Any other would need a session of its own, which an abort would try to advance.
  */
 #define CES_OWN_ORIGIN DoNotReplicateId
-
-/* Names one of the database's files, by its tablespace and its number there. */
-typedef uint64 CesFileId;
-
-#define CES_FILE_ID(tablespace, number) ((uint64) (tablespace) << 32 | (number))
-#define CES_FILE_TABLESPACE(file) ((Oid) ((file) >> 32))
-#define CES_FILE_NUMBER(file) ((Oid) (file))
 
 typedef enum CesHeapAction
 {

@@ -25,6 +25,7 @@
 #include "decode/reader.h"
 #include "decode/relations.h"
 #include "decode/reread.h"
+#include "decode/shortcut.h"
 #include "decode/sieve.h"
 #include "decode/slot.h"
 #include "decode/spill.h"
@@ -213,6 +214,7 @@ read_records(CesReader *reader)
 				break;
 			if (!IsTransactionState())
 				ces_catalogs_begin_replay();
+			ces_shortcut_commit(reader->context, xid);
 		}
 
 		Assert(!TransactionIdIsValid(xid) || TransactionIdDidCommit(xid));

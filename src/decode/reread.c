@@ -9,8 +9,6 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "catalog/catalog.h"
-#include "compat.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
@@ -41,13 +39,6 @@ struct CesRereader
 	CesChange proposal; /* "new" is NULL if there is none */
 };
 
-/* The server gives a plugin no rows of other tables. */
-static bool
-has_rows_for_decoder(Relation table)
-{
-	return RelationIsLogicallyLogged(table) && !IsToastRelation(table);
-}
-
 /* Returns whether any of the run's rows may matter. */
 static bool
 open_tables(CesRereader *rereader)
@@ -57,13 +48,11 @@ open_tables(CesRereader *rereader)
 
 	for (int i = 0; i < run->file_count; i++)
 	{
-		Oid relid =
-			ces_relid_by_file(CES_FILE_TABLESPACE(run->files[i]), CES_FILE_NUMBER(run->files[i]));
-		Relation table = OidIsValid(relid) ? RelationIdGetRelation(relid) : NULL;
+		Relation table = ces_file_open_table(run->files[i]);
 
 		rereader->tables[i] = table;
 		if (table == NULL ||
-			(has_rows_for_decoder(table) &&
+			(ces_has_decoded_rows(table) &&
 			 !ces_decoder_skip_table(rereader->context, rereader->txn, table, run->spans[0].start)))
 			matters = true;
 	}
@@ -171,13 +160,13 @@ replay_record(CesRereader *rereader)
 	if ((table = rereader->tables[index]) == NULL)
 	{
 		if (action != CES_HEAP_DELETE || ces_heap_record_old_row(record, action) != NULL)
-			elog(ERROR, "could not map file %u to a table", CES_FILE_NUMBER(file));
+			ces_file_fail_to_map(file);
 	}
 	else if (action == CES_HEAP_CHUNK)
 		rereader->large_values =
 			ces_chunks_add(rereader->large_values, ces_heap_record_new_row(record),
 						   RelationGetDescr(table));
-	else if (has_rows_for_decoder(table))
+	else if (ces_has_decoded_rows(table))
 		replay_row_record(rereader, table, action);
 }
 

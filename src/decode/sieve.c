@@ -81,11 +81,7 @@ note_transaction(CesSieve *sieve, XLogReaderState *record)
 	Assert(TransactionIdIsValid(xid));
 	if (TransactionIdIsValid(XLogRecGetTopXid(record)))
 		ReorderBufferAssignChild(buffer, XLogRecGetTopXid(record), xid, record->ReadRecPtr);
-	ReorderBufferProcessXid(buffer, xid, record->ReadRecPtr);
-
-	/* The server exports no lookup, but leaves its latest result here. */
-	txn = buffer->by_txn_last_txn;
-	Assert(txn->xid == xid);
+	txn = ces_buffered_transaction(buffer, xid, record->ReadRecPtr);
 	return txn->toptxn ? txn->toptxn : txn;
 }
 
