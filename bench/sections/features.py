@@ -16,6 +16,8 @@ from ..stopwatch import Stopwatch
 TRANSACTIONS = 1000
 ROWS = 200
 MOST_PEEKED = 100_000
+DIGITS = 10_000
+NUMBERS = 20
 
 TABLE = """
     CREATE TABLE visits (id bigint PRIMARY KEY, clinic int NOT NULL, ticket text NOT NULL,
@@ -97,6 +99,7 @@ def run(rig: Rig) -> None:
     jobs: list[Callable[[Rig, float], tenfold.Costs]] = [
         *(partial(_deliver, feature) for feature in FEATURES),
         _peek,
+        _long_numbers,
     ]
     with rig.workers_enabled():
         for job in jobs:
@@ -160,3 +163,18 @@ def _peek(rig: Rig, scale: float) -> tenfold.Costs:
                 seen = db.value("SELECT count(event) FROM ces.peek('g', %s, '1 h')", events)
             check_count(name, seen, events)
     return costs
+
+
+def _long_numbers(rig: Rig, scale: float) -> tenfold.Costs:
+    """Here it is each number that grows, to near the most that PostgreSQL allows."""
+    digits = round(DIGITS * scale / rig.scale)
+    with rig.database() as db:
+        db.execute("CREATE EXTENSION ces; CREATE TABLE sums (id int PRIMARY KEY, total numeric)")
+        stream = Stream.create(db, rig.mock, "sums", encoding="Debezium")
+        stream.wait_for_delivery(TIMEOUT)
+        stopwatch = Stopwatch(db.cluster)
+        with stopwatch.running():
+            insert(db, "sums", f"i, repeat('7', {digits})::numeric + i", 1, NUMBERS)
+            stream.wait_for_delivery(TIMEOUT)
+        check_count("ces", rig.mock.count(stream.topic), NUMBERS)
+    return {"Debezium's decimals, by their digits": stopwatch}

@@ -114,6 +114,9 @@ END $$;
 -- Returns the tables that the patterns want in the group, each with the pattern that decides its settings.  With
 -- NULL for "tables", all are considered.  A partition or a child goes with a table above it that is matched, or
 -- is a member, unless an entry is its very name.
+--
+-- This runs for one new table, and for all of a database's.  OFFSET 0 keeps each test a lookup of that table, where the
+-- planner would read the whole group; IS TRUE has it hash the list, where it would go through it for each table.
 CREATE FUNCTION ces_internal.wanted_tables(g ces.group_config, patterns ces.group_pattern[], tables oid[] DEFAULT NULL)
 RETURNS TABLE (relid regclass, pattern text, settings jsonb) LANGUAGE plpgsql STABLE SET jit = off AS $$
 BEGIN
@@ -125,17 +128,17 @@ BEGIN
     best AS MATERIALIZED (SELECT * FROM ces_internal.best_matches(patterns, tables || ARRAY(SELECT forebear FROM descent)))
     SELECT b.relid::regclass, p.pattern COLLATE "default", p.settings
     FROM best AS b JOIN unnest(patterns) AS p USING (ordinal)
-    WHERE b.relid IN (SELECT unnest(tables)) AND NOT p.leaves_out
+    WHERE (b.relid IN (SELECT unnest(tables))) IS TRUE AND NOT p.leaves_out
       AND (NOT ces_internal.is_pattern(p.pattern)
            OR b.relid NOT IN (SELECT heir FROM descent
                               WHERE forebear IN (SELECT o.relid FROM best AS o)
                                  OR EXISTS (SELECT FROM ces.group_member AS m
-                                            WHERE m.relid = forebear::regclass AND m.group_id = g.group_id)))
-      AND b.relid NOT IN (SELECT t.relid::oid FROM ces.pattern_table AS t
-                          WHERE t.group_id = g.group_id AND t.state = 'removed' AND t.relid IS NOT NULL)
+                                            WHERE m.relid = forebear::regclass AND m.group_id = g.group_id OFFSET 0)))
+      AND NOT EXISTS (SELECT FROM ces.pattern_table AS t
+                      WHERE t.relid = b.relid::regclass AND t.group_id = g.group_id AND t.state = 'removed' OFFSET 0)
       AND (ces_internal.pattern_of(g.group_id, b.relid) IS NOT NULL
            OR NOT EXISTS (SELECT FROM ces.pattern_table AS t
-                          WHERE t.group_id = g.group_id AND t.name = ces_internal.dotted_name(b.relid) AND t.state = 'removed'));
+                          WHERE t.group_id = g.group_id AND t.name = ces_internal.dotted_name(b.relid) AND t.state = 'removed' OFFSET 0));
 END $$;
 
 -- Returns what it would take to make the group's tables match the patterns.  The action is 'add', 'change',
@@ -152,7 +155,7 @@ BEGIN
     FULL JOIN (SELECT o.* FROM ces.pattern_table AS o
                WHERE o.relid = ANY (coalesce(tables, ARRAY(SELECT oid FROM pg_class WHERE relkind IN ('r', 'p')))::regclass[])
                  AND o.group_id = g.group_id AND o.state IN ('matched', 'joined', 'missed')) AS t ON t.relid = w.relid
-    WHERE CASE WHEN t.relid IS NULL THEN NOT EXISTS (SELECT FROM ces.group_member AS m WHERE m.relid = w.relid AND m.group_id = g.group_id)
+    WHERE CASE WHEN t.relid IS NULL THEN NOT EXISTS (SELECT FROM ces.group_member AS m WHERE m.relid = w.relid AND m.group_id = g.group_id OFFSET 0)
                ELSE t.state = 'missed' OR (t.pattern, t.settings) IS DISTINCT FROM (w.pattern, w.settings) END
     ORDER BY ces_internal.dotted_name(coalesce(w.relid, t.relid)) COLLATE "C";
 END $$;

@@ -31,3 +31,16 @@ def test_the_cost_for_a_table_does_not_depend_on_their_number(db, mock, is_analy
     add = "SELECT ces.add_schema_to_stream_group('g', 'public')"
     assert entries_read(db, "ces.group_member", add) < MOST_READ
     assert entries_read(db, "pg_class", f"TRUNCATE {', '.join(tables)}") < MOST_READ
+
+
+@pytest.mark.long
+def test_a_new_table_does_not_read_the_others_of_its_pattern(db, mock):
+    db.execute("".join(f"CREATE TABLE t{n} (id int PRIMARY KEY);" for n in range(TABLES)))
+    Stream.create(db, mock, group="g")
+    db.call("ces.add_schema_to_stream_group", "g", "public", follow=1)
+
+    # A statement's plans are made anew for its first five runs.
+    for n in range(8):
+        for table in "group_member", "pattern_table":
+            assert entries_read(db, f"ces.{table}", f"CREATE TABLE {table}_{n} (id int)") < 100
+    assert db.value("SELECT table_count FROM ces.stream_groups") == TABLES + 16
