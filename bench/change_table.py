@@ -19,7 +19,7 @@ def fill(db: Database, scale: float) -> tuple[Capture, int, Stopwatch]:
     db.call("sys.sp_cdc_stop_job")
     rows = bulk.write(db, scale)
 
-    capturing = timed(capture.scan, db.value(_WORKER))
+    capturing = timed(capture.scan, db.value(_WORKER), cluster=db.cluster)
     stored = db.value(f"SELECT count(*) FROM {capture.table}")
     if stored != rows:
         raise SystemExit(f"captured {stored:,} of {rows:,} changes")
@@ -40,7 +40,7 @@ def clean(capture: Capture) -> Stopwatch:
         is_done = "SELECT count(*) = 1 FROM cdc.lsn_time_mapping"
         wait_until(lambda: db.value(is_done), 600, "cleanup")
 
-    cleaning = timed(work)
+    cleaning = timed(work, cluster=db.cluster)
     if db.value(f"SELECT count(*) FROM {capture.table}") != 1:
         raise SystemExit("cleanup left expired changes")
     return cleaning

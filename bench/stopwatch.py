@@ -81,9 +81,9 @@ class Stopwatch:
                 self.peak_memory = max(self.peak_memory, memory)
 
 
-def timed(work: Callable[[], object], *watched: int) -> Stopwatch:
+def timed(work: Callable[[], object], *watched: int, cluster: Cluster | None = None) -> Stopwatch:
     """The peak memory is that of the watched processes."""
-    stopwatch = Stopwatch()
+    stopwatch = Stopwatch(cluster)
     for pid in watched:
         stopwatch.watch(pid)
     with stopwatch.running():

@@ -61,7 +61,7 @@ def _snapshot(rig: Rig, scale: float) -> Costs:
             db.call("ces.snapshot", stream.group, table)
             stream.wait_for_delivery(TIMEOUT)
 
-        stopwatch = timed(send, stream.worker_pid())
+        stopwatch = timed(send, stream.worker_pid(), cluster=db.cluster)
         check_count(Ces.name, rig.mock.count(stream.topic), rows)
     return {"Snapshot": stopwatch}
 
@@ -87,4 +87,5 @@ def _query(capture: Capture, kind: str, rows: int) -> Stopwatch:
     return timed(
         lambda: check_count(f"{kind} changes", db.value(query, *lsns), rows),
         db.value("SELECT pg_backend_pid()"),
+        cluster=db.cluster,
     )

@@ -96,10 +96,12 @@ DECLARE
     index_id oid;
 BEGIN
     DELETE FROM ces.tracked_relation WHERE relid = member RETURNING * INTO saved;
-    SELECT i.indexrelid INTO index_id FROM pg_index AS i JOIN pg_class AS c ON c.oid = i.indexrelid
-    WHERE i.indrelid = member AND c.relname = saved.identity_index AND i.indisunique AND i.indimmediate
-      AND i.indpred IS NULL AND i.indexprs IS NULL
-      AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = member AND attnum = ANY (i.indkey) AND NOT attnotnull);
+    IF saved.identity_index IS NOT NULL THEN
+        SELECT i.indexrelid INTO index_id FROM pg_index AS i JOIN pg_class AS c ON c.oid = i.indexrelid
+        WHERE i.indrelid = member AND c.relname = saved.identity_index AND i.indisunique AND i.indimmediate
+          AND i.indpred IS NULL AND i.indexprs IS NULL
+          AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = member AND attnum = ANY (i.indkey) AND NOT attnotnull);
+    END IF;
 
     IF saved.replica_identity IN ('d', 'n') OR index_id IS NOT NULL THEN
         PERFORM ces_internal.set_replica_identity(member, saved.replica_identity, coalesce(index_id, 0));
