@@ -20,7 +20,8 @@ Costs = dict[str, Stopwatch]
 
 def compare(rig: Rig, job: Callable[[float], Costs]) -> None:
     """job takes a scale. The sizes take turns, so that a drift in speed falls on both alike."""
-    small, large = [], []
+    small: list[Costs] = []
+    large: list[Costs] = []
     deadline = time.monotonic() + rig.budget
     for _ in range(rig.runs):
         small.append(job(rig.scale))

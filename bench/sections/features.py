@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from harness import Stream
 
@@ -39,7 +40,7 @@ class Feature:
     is the delivery of all that the group has to send."""
 
     name: str
-    group: Mapping[str, object] = field(default_factory=dict)
+    group: Mapping[str, Any] = field(default_factory=dict)
     table: Mapping[str, object] = field(default_factory=dict)
     # With this, the rows are there before the table is added, and are no backlog.
     is_loaded: bool = False
@@ -134,7 +135,8 @@ def _deliver(feature: Feature, rig: Rig, scale: float) -> tenfold.Costs:
             db.call("ces.wait_for_delivery", f"{TIMEOUT} s", neighbour.group)
         earlier = rig.mock.count(stream.topic)
 
-        stopwatch, watched = Stopwatch(db.cluster), set()
+        stopwatch = Stopwatch(db.cluster)
+        watched: set[int] = set()
         with stopwatch.running():
             db.call("ces.resume_stream_group", stream.group)
             if feature.timed:

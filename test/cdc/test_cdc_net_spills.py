@@ -27,7 +27,7 @@ def test_net_changes_through_spools_of_spools(db):
 
     whole = [expected(key) for key in range(-1000, KEYS + 1) if key]
     query = f"""SELECT id::int, __$operation, __$update_mask, a FROM {capture.function("net")}(
-                    sys.fn_cdc_get_min_lsn('public_t'), sys.fn_cdc_get_max_lsn(), 'all with mask')"""
+        sys.fn_cdc_get_min_lsn('public_t'), sys.fn_cdc_get_max_lsn(), 'all with mask')"""
     warnings = []
     db.connection.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
     db.execute("SET work_mem = '64kB'; SET hash_mem_multiplier = 1")

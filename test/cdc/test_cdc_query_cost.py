@@ -69,6 +69,8 @@ def test_a_result_that_is_read_once_is_not_stored(db, capture):
     db.execute("SET work_mem = '1MB'; SET temp_file_limit = 0")
     assert len(capture.changes()) == 10002
     assert len(capture.net_changes()) == 10001
+    with pytest.raises(errors.ConfigurationLimitExceeded):
+        db.execute(f"SELECT * FROM {CHANGES} WITH ORDINALITY")
 
 
 def test_the_checks_hold_for_a_part_too(db, capture):

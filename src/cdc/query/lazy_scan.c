@@ -5,7 +5,7 @@
  * The executor stores every row of a function in FROM before it returns one, which takes longer
  * than reading them.  The planner inlines an instance's query function, which leaves a call of
  * cdc.read_all_changes() or cdc.read_net_changes().  We put a scan in that call's place, which
- *makes the same checks and reads as it goes.
+ * makes the same checks and reads as it goes.
  *
  * A join or a subquery may read its input many times, and so keeps the function, whose stored
  * result is cheaper to read again.  A subquery that wants only the first of all changes does not.
