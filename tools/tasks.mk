@@ -38,7 +38,7 @@ STAGED_MAKE = PATH="$(dir $(TASK_PG_CONFIG)):$$PATH" $(WITH_UNPACKED) \
 TOOL_SRCS = $(sort $(wildcard tools/*.c bench/*.c))
 TOOL_MODULES = tools/faulty.so tools/next_oid.so bench/noop_plugin.so
 TOOLS = tools/mock_broker bench/bare_producer bench/discard_client bench/discard_receiver \
-	bench/relay $(TOOL_MODULES)
+	bench/relay tools/delay_line $(TOOL_MODULES)
 
 .PHONY: demo test test-long lint bench regress pytest format stage clean-stage \
 	run-demo run-bench lint-c lint-analyse lint-build lint-scripts
@@ -98,6 +98,9 @@ bench/bare_producer bench/relay: bench/producer.h
 
 bench/relay: bench/relay.c
 	$(CC) $(CFLAGS) -O3 $(CPPFLAGS) -isystem $(includedir) $< $(LDFLAGS) $(libpq) -lrdkafka -o $@
+
+tools/delay_line: tools/delay_line.c
+	$(CC) $(CFLAGS) $(CPPFLAGS) $< $(LDFLAGS) -o $@
 
 bench/discard_receiver: bench/discard_receiver.c
 	$(CC) $(CFLAGS) $(CPPFLAGS) -pthread $< $(LDFLAGS) -o $@

@@ -19,6 +19,17 @@ PROPERTIES = {
 }
 
 
+def samples_of(broker: Broker, topics: list[str]) -> bytes:
+    """The first records of the topics, as the producers read them."""
+    samples = bytearray()
+    for record in chain.from_iterable(map(broker.scan, topics)):
+        key, value = record.key or b"", record.value or b""
+        samples += struct.pack("II", len(key), len(value)) + key + value
+        if len(samples) > SAMPLE_BYTES:
+            break
+    return bytes(samples)
+
+
 class BareProducer(Drainer):
     name = "bare producer"
     description = "librdkafka alone, repeating ces's records"
@@ -39,7 +50,7 @@ class BareProducer(Drainer):
             **PROPERTIES,
         }
         command = [self._topic, str(records), *chain(*properties.items())]
-        samples = self._samples()
+        samples = samples_of(self._broker, self._ces.topics())
         with stopwatch.running():
             output = programs.run(
                 [paths.built("bench/bare_producer"), *command], TIMEOUT, input=samples
@@ -47,12 +58,3 @@ class BareProducer(Drainer):
         # Its own clock leaves out reading the samples.
         stopwatch.seconds = float(output)
         return self._ces.events_in(self._broker.count(self._topic))
-
-    def _samples(self) -> bytes:
-        samples = bytearray()
-        for record in chain.from_iterable(map(self._broker.scan, self._ces.topics())):
-            key, value = record.key or b"", record.value or b""
-            samples += struct.pack("II", len(key), len(value)) + key + value
-            if len(samples) > SAMPLE_BYTES:
-                break
-        return bytes(samples)

@@ -13,6 +13,7 @@ class Ces(Drainer):
     """One worker serves all of a database's groups, so a comparison can hold only one of these."""
 
     name = "ces"
+    partitions = PARTITIONS
 
     def __init__(self, broker: Broker, **group_options: object) -> None:
         self.description = ", ".join(["in-process", *map(str, group_options.values())])
@@ -27,7 +28,7 @@ class Ces(Drainer):
                 db,
                 self._broker,
                 *(f"public.{table}" for table in tables[first::groups]),
-                partitions=PARTITIONS,
+                partitions=self.partitions,
                 **self._group_options,
             )
             for first in range(groups)

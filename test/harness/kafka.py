@@ -6,7 +6,7 @@ import struct
 import uuid
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
@@ -44,8 +44,9 @@ _PROPERTIES: Mapping[str, str | int] = {
 }
 
 
-# Of a record batch: its length after the first 12 bytes, its attributes, its last record's index.
-_BATCH_HEADER = struct.Struct(">8xi9xhi")
+# Of a record batch: its length after the first 12 bytes, its attributes, its last record's index,
+# its producer's id.
+_BATCH_HEADER = struct.Struct(">8xi9xhi16xq")
 _CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 
 
@@ -54,6 +55,7 @@ class Batch:
     codec: str
     records: int
     is_marker: bool = False  # of the end of a transaction
+    producer: int = field(default=-1, compare=False)
 
 
 class Kafka(Server, Broker):
@@ -165,8 +167,9 @@ class Kafka(Server, Broker):
         log = b"".join(file.read_bytes() for file in files)
         batches, position = [], 0
         while position < len(log):
-            length, attributes, last_index = _BATCH_HEADER.unpack_from(log, position)
-            batches.append(Batch(_CODECS[attributes & 7], last_index + 1, bool(attributes & 32)))
+            length, attributes, last_index, producer = _BATCH_HEADER.unpack_from(log, position)
+            codec, is_marker = _CODECS[attributes & 7], bool(attributes & 32)
+            batches.append(Batch(codec, last_index + 1, is_marker, producer))
             position += 12 + length
         return batches
 
