@@ -31,15 +31,29 @@
 /* Nothing else ends a snapshot's wait for a probe, and all groups wait with it. */
 #define SNAPSHOT_PROBE_PATIENCE_MS 500
 
+/* The group must have a sender. */
+static inline Size
+group_budget(const CesGroup *group)
+{
+	return GROUP_BUDGET + group->sender->sender->extra_budget;
+}
+
+static inline Size
+sender_budget(const CesSharedSender *shared)
+{
+	return SENDER_BUDGET + shared->sender->extra_budget;
+}
+
 static bool
 has_room(const CesGroup *group)
 {
-	if (likely(ces_group_memory(group) < GROUP_BUDGET && group->sender->memory < SENDER_BUDGET))
+	if (likely(ces_group_memory(group) < group_budget(group) &&
+			   group->sender->memory < sender_budget(group->sender)))
 		return true;
 
 	/* A transaction's first record counts until the commit, which may need more records first. */
 	return group->once != NULL &&
-		   ces_group_memory(group) - ces_group_oldest_ticket(group)->bytes < GROUP_BUDGET;
+		   ces_group_memory(group) - ces_group_oldest_ticket(group)->bytes < group_budget(group);
 }
 
 /* Sends batches that are not full if room is running out, so that some is free again in time. */
@@ -48,8 +62,8 @@ ces_budget_make_room(CesGroup *group)
 {
 	CesSharedSender *shared = group->sender;
 
-	if (shared != NULL && (ces_group_memory(group) > GROUP_BUDGET - LOW_ROOM ||
-						   shared->memory > SENDER_BUDGET - LOW_ROOM))
+	if (shared != NULL && (ces_group_memory(group) > group_budget(group) - LOW_ROOM ||
+						   shared->memory > sender_budget(shared) - LOW_ROOM))
 		shared->driver->flush(shared->sender, CES_SHORT_OF_ROOM);
 }
 
@@ -57,7 +71,7 @@ ces_budget_make_room(CesGroup *group)
 static bool
 delays_others(const CesDelivery *delivery, const CesGroup *group)
 {
-	bool sender_is_full = group->sender && group->sender->memory >= SENDER_BUDGET;
+	bool sender_is_full = group->sender && group->sender->memory >= sender_budget(group->sender);
 	ListCell *cell;
 
 	/*

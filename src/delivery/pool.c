@@ -117,7 +117,7 @@ max_senders(void)
 		limit.rlim_cur = limit.rlim_max;
 	result =
 		((int) Min(limit.rlim_cur, PG_INT32_MAX) - RESERVED_DESCRIPTORS) / DESCRIPTORS_PER_SENDER;
-	return result = Max(result, 1);
+	return result = Max(result - CES_MAX_EXTRA_CLIENTS, 1);
 }
 
 /* Whether closing the sender would cost its groups nothing but a new connection later. */
@@ -266,6 +266,7 @@ poll_sender(CesSharedSender *shared)
 	CesNews news;
 	bool has_more;
 
+	shared->sender->backlog = shared->memory;
 	do
 	{
 		has_more = shared->driver->poll(shared->sender, &news);

@@ -24,6 +24,9 @@ typedef struct CesDriver CesDriver;
 
 #define CES_MAX_NEWS 16
 
+/* Beside one for each sender, a process may have so many clients with sockets of their own. */
+#define CES_MAX_EXTRA_CLIENTS 16
+
 /* How to reach a group's destination.  The driver's own struct begins with this. */
 typedef struct CesConnection
 {
@@ -52,6 +55,12 @@ typedef struct CesSender
 
 	/* Trouble that only slows delivery, such as throttling.  Whoever reports it clears it. */
 	CesFault warning;
+
+	/* Delivery sets this before each poll: the memory of the records that the sender has. */
+	Size backlog;
+
+	/* How much more than usual the driver needs of that, for distance or many partitions. */
+	Size extra_budget;
 } CesSender;
 
 /* What the destination has told us of a topic.  Zeroed, it has told nothing. */

@@ -329,9 +329,7 @@ with_id_for_check(const CesKafkaConnection *original, const char *id)
 {
 	CesKafkaConnection *connection = ces_kafka_copy(original);
 
-	connection->counts_closed_sockets = false;
-	connection->properties = lappend(connection->properties, "transactional.id");
-	connection->properties = lappend(connection->properties, psprintf("%s-check", id));
+	ces_kafka_set_property(connection, "transactional.id", psprintf("%s-check", id));
 	return connection;
 }
 

@@ -7,10 +7,13 @@
  */
 #include "postgres.h"
 
+#include <linux/tcp.h>
+#include <netinet/in.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "lib/ilist.h"
+#include "port/atomics.h"
 #include "utils/memutils.h"
 
 #include "auth/allowed.h"
@@ -18,6 +21,7 @@
 #include "dest/kafka/client.h"
 
 #define NOT_ALLOWED_ERRNO ENOTSUP
+#define NO_SOCKET PG_UINT32_MAX
 
 /* The thread destroys the handle, which has no deadline, once the last user lets go. */
 struct CesHandleShare
@@ -27,6 +31,11 @@ struct CesHandleShare
 	pg_atomic_uint32 users;
 	MemoryContext records; /* for us to delete after that */
 	slist_node link;	   /* in closing_handles */
+
+	/* For the callbacks.  Those on librdkafka's threads may outlast the client. */
+	CesClient *client;
+	pg_atomic_uint32 sockets_closed;
+	pg_atomic_uint32 latest_socket; /* NO_SOCKET once that is closed */
 };
 
 static slist_head closing_handles = SLIST_STATIC_INIT(closing_handles);
@@ -43,12 +52,13 @@ static void
 note_throttling(rd_kafka_t *handle, const char *broker, int32_t broker_id, int delay_ms,
 				void *opaque)
 {
+	CesHandleShare *share = opaque;
 	char text[CES_FAULT_TEXT_SIZE];
 
 	if (delay_ms == 0)
 		return;
 	snprintf(text, sizeof(text), "%s held a request back for %d ms", broker, delay_ms);
-	ces_kafka_fault(&((CesClient *) opaque)->sender.warning, CES_FAULT_TRY_AGAIN,
+	ces_kafka_fault(&share->client->sender.warning, CES_FAULT_TRY_AGAIN,
 					RD_KAFKA_RESP_ERR_THROTTLING_QUOTA_EXCEEDED, text);
 }
 
@@ -63,15 +73,21 @@ open_socket(int domain, int type, int protocol, void *opaque)
 	struct linger drop_on_close = {.l_onoff = 1, .l_linger = 0};
 	int descriptor = socket(domain, type | SOCK_CLOEXEC, protocol);
 
-	if (descriptor >= 0)
-		setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &drop_on_close, sizeof(drop_on_close));
+	if (descriptor < 0)
+		return descriptor;
+	setsockopt(descriptor, SOL_SOCKET, SO_LINGER, &drop_on_close, sizeof(drop_on_close));
+	pg_atomic_write_u32(&((CesHandleShare *) opaque)->latest_socket, descriptor);
 	return descriptor;
 }
 
 static int
 close_socket(int descriptor, void *opaque)
 {
-	pg_atomic_fetch_add_u32(&((CesClient *) opaque)->sockets_closed, 1);
+	CesHandleShare *share = opaque;
+	uint32 expected = descriptor;
+
+	pg_atomic_compare_exchange_u32(&share->latest_socket, &expected, NO_SOCKET);
+	pg_atomic_fetch_add_u32(&share->sockets_closed, 1);
 	return close(descriptor);
 }
 
@@ -166,6 +182,9 @@ open_handle(CesClient *client, rd_kafka_type_t type, const CesKafkaConnection *c
 
 	*client = (CesClient){.sender.connection = &connection->base,
 						  .share = ces_thread_alloc(sizeof(CesHandleShare))};
+	client->share->client = client;
+	pg_atomic_init_u32(&client->share->sockets_closed, 0);
+	pg_atomic_init_u32(&client->share->latest_socket, NO_SOCKET);
 	if (connection->problem != NULL)
 	{
 		ces_fault_unusable_settings(&client->fatal_fault, connection->problem);
@@ -175,14 +194,12 @@ open_handle(CesClient *client, rd_kafka_type_t type, const CesKafkaConnection *c
 		return false;
 
 	conf = rd_kafka_conf_new();
-	rd_kafka_conf_set_opaque(conf, client);
+	rd_kafka_conf_set_opaque(conf, client->share);
 	rd_kafka_conf_set_throttle_cb(conf, note_throttling);
 	rd_kafka_conf_set_socket_cb(conf, open_socket);
+	rd_kafka_conf_set_closesocket_cb(conf, close_socket);
 	if (connection->is_restricted)
 		rd_kafka_conf_set_connect_cb(conf, connect_if_allowed);
-	pg_atomic_init_u32(&client->sockets_closed, 0);
-	if (connection->counts_closed_sockets && type == RD_KAFKA_PRODUCER)
-		rd_kafka_conf_set_closesocket_cb(conf, close_socket);
 	if (configure(conf, connection, tuning, reason) &&
 		(type == RD_KAFKA_PRODUCER || configure_consumer(conf, connection, reason)))
 		client->handle = rd_kafka_new(type, conf, reason, sizeof(reason));
@@ -261,6 +278,27 @@ void
 ces_client_hurry(CesClient *client)
 {
 	rd_kafka_flush(client->handle, 1);
+}
+
+uint32
+ces_client_sockets_closed(const CesClient *client)
+{
+	return pg_atomic_read_u32(&client->share->sockets_closed);
+}
+
+/* The shortest round trip that TCP has seen on the latest connection.  Sets nothing if none. */
+void
+ces_client_measure_round_trip(const CesClient *client, int *round_trip_us)
+{
+	uint32 descriptor = pg_atomic_read_u32(&client->share->latest_socket);
+	struct tcp_info info = {.tcpi_min_rtt = PG_UINT32_MAX};
+	socklen_t length = sizeof(info);
+
+	/* A socket that has yet to connect gives the largest number there is. */
+	if (descriptor != NO_SOCKET &&
+		getsockopt((int) descriptor, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
+		info.tcpi_min_rtt <= PG_INT32_MAX)
+		*round_trip_us = (int) info.tcpi_min_rtt;
 }
 
 /* Whether this error is only a consequence of the one that we have, which tells the user more. */
@@ -419,7 +457,8 @@ free_share(CesThread *thread)
 /*
  * Drops all unacknowledged records without reporting them.  The topic handles must be gone.
  * "records" is NULL, or the memory that they lie in: librdkafka's threads may still be reading it,
- * so ces_clients_clean_up() deletes it once they have ended.
+ * so ces_clients_clean_up() deletes it once they have ended.  It also waits for the clients that
+ * were closed with a child of that memory.
  */
 void
 ces_client_close(CesClient *client, MemoryContext records)
@@ -449,6 +488,21 @@ ces_client_close(CesClient *client, MemoryContext records)
 		ces_thread_release(&share->thread);
 }
 
+static bool
+has_closing_child(const CesHandleShare *share)
+{
+	slist_iter iterator;
+
+	slist_foreach(iterator, &closing_handles)
+	{
+		const CesHandleShare *other = slist_container(CesHandleShare, link, iterator.cur);
+
+		if (other->records->parent == share->records)
+			return true;
+	}
+	return false;
+}
+
 void
 ces_clients_clean_up(void)
 {
@@ -458,7 +512,7 @@ ces_clients_clean_up(void)
 	{
 		CesHandleShare *share = slist_container(CesHandleShare, link, iterator.cur);
 
-		if (!ces_thread_is_done(&share->thread))
+		if (!ces_thread_is_done(&share->thread) || has_closing_child(share))
 			continue;
 		slist_delete_current(&iterator);
 		MemoryContextDelete(share->records);

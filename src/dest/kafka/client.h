@@ -5,8 +5,6 @@
 #ifndef CES_DEST_KAFKA_CLIENT_H
 #define CES_DEST_KAFKA_CLIENT_H
 
-#include "port/atomics.h"
-
 #include "dest/kafka/connection.h"
 #include "dest/kafka/diagnosis.h"
 #include "dest/kafka/library.h"
@@ -28,9 +26,6 @@ typedef struct CesClient
 
 	CesRenewal renewal;
 
-	/* Counted only if the connection says so, by librdkafka's threads. */
-	pg_atomic_uint32 sockets_closed;
-
 	/* Private to client.c. */
 	uint32 allowed_generation; /* of the list that we last checked the brokers against */
 	rd_kafka_queue_t *events;
@@ -47,6 +42,8 @@ extern CesClient *ces_client_consumer(CesClient *client);
 extern void ces_client_close_consumer(CesClient *client);
 extern void ces_client_wake(CesClient *client);
 extern void ces_client_hurry(CesClient *client);
+extern uint32 ces_client_sockets_closed(const CesClient *client);
+extern void ces_client_measure_round_trip(const CesClient *client, int *round_trip_us);
 extern rd_kafka_event_t *ces_client_next_report(CesClient *client);
 extern void ces_client_close(CesClient *client, MemoryContext records);
 extern void ces_clients_clean_up(void);

@@ -86,8 +86,8 @@ static const Property transactional_properties[] = {
 };
 
 /* Does nothing if the value is NULL. */
-static void
-set_property(CesKafkaConnection *connection, const char *name, const char *value)
+void
+ces_kafka_set_property(CesKafkaConnection *connection, const char *name, const char *value)
 {
 	if (value == NULL)
 		return;
@@ -99,7 +99,7 @@ static void
 set_properties(CesKafkaConnection *connection, const Property *properties)
 {
 	for (; properties->name; properties++)
-		set_property(connection, properties->name, properties->value);
+		ces_kafka_set_property(connection, properties->name, properties->value);
 }
 
 /* The library that is loaded need not be the one that we were built with. */
@@ -112,7 +112,7 @@ suit_library(CesKafkaConnection *connection)
 
 	/* We have no use for pushing metrics to a broker, and 2.5.0 can abort in it. */
 	if (rd_kafka_version() >= CES_RDKAFKA_WITH_METRICS)
-		set_property(connection, "enable.metrics.push", "false");
+		ces_kafka_set_property(connection, "enable.metrics.push", "false");
 }
 
 /* They were checked when they were set, but a restore or a replica writes the table directly. */
@@ -124,11 +124,15 @@ set_client_options(CesKafkaConnection *connection, const List *options)
 		const char *name = list_nth(options, i);
 
 		if (ces_option_is_allowed(name))
-			set_property(connection, name, list_nth(options, i + 1));
+			ces_kafka_set_property(connection, name, list_nth(options, i + 1));
 		else
 			connection->problem = psprintf("client option \"%s\" is not allowed", name);
 		if (strcmp(name, "compression.type") == 0)
 			connection->base.may_skip_compression = false;
+		if (strcmp(name, "compression.type") == 0 || strcmp(name, "compression.level") == 0)
+			connection->may_choose_codec = false;
+		if (strcmp(name, "batch.size") == 0 || strcmp(name, "batch.num.messages") == 0)
+			connection->may_choose_batch_size = false;
 	}
 }
 
@@ -136,16 +140,16 @@ static void
 set_transport(CesKafkaConnection *connection, const CesCredential *credential)
 {
 	if (ces_kafka_property(connection, "sasl.mechanism"))
-		set_property(connection, "security.protocol",
-					 credential->tls ? "sasl_ssl" : "sasl_plaintext");
+		ces_kafka_set_property(connection, "security.protocol",
+							   credential->tls ? "sasl_ssl" : "sasl_plaintext");
 	else if (credential->tls)
-		set_property(connection, "security.protocol", "ssl");
+		ces_kafka_set_property(connection, "security.protocol", "ssl");
 
 	if (credential->tls)
 	{
-		set_property(connection, "enable.ssl.certificate.verification", "true");
-		set_property(connection, "ssl.endpoint.identification.algorithm", "https");
-		set_property(connection, "ssl.ca.pem", credential->ca_certificate);
+		ces_kafka_set_property(connection, "enable.ssl.certificate.verification", "true");
+		ces_kafka_set_property(connection, "ssl.endpoint.identification.algorithm", "https");
+		ces_kafka_set_property(connection, "ssl.ca.pem", credential->ca_certificate);
 	}
 }
 
@@ -153,9 +157,9 @@ static void
 log_in_by_password(CesKafkaConnection *connection, const char *mechanism, const char *user,
 				   const char *password)
 {
-	set_property(connection, "sasl.mechanism", mechanism ? mechanism : "PLAIN");
-	set_property(connection, "sasl.username", user);
-	set_property(connection, "sasl.password", password);
+	ces_kafka_set_property(connection, "sasl.mechanism", mechanism ? mechanism : "PLAIN");
+	ces_kafka_set_property(connection, "sasl.username", user);
+	ces_kafka_set_property(connection, "sasl.password", password);
 }
 
 /* An event hub has one broker, written host:port. */
@@ -208,14 +212,14 @@ set_login(CesKafkaConnection *connection, const CesGroupConfig *group,
 		case CES_CREDENTIAL_MANAGED_IDENTITY:
 		case CES_CREDENTIAL_WORKLOAD_IDENTITY:
 		case CES_CREDENTIAL_OAUTH_CLIENT:
-			set_property(connection, "sasl.mechanism", "OAUTHBEARER");
+			ces_kafka_set_property(connection, "sasl.mechanism", "OAUTHBEARER");
 			connection->token_source = ces_token_source(credential);
 			if (credential->kind != CES_CREDENTIAL_OAUTH_CLIENT)
 				connection->token_source.resource = psprintf("https://%s", host_of(group));
 			break;
 		case CES_CREDENTIAL_CLIENT_CERTIFICATE:
-			set_property(connection, "ssl.certificate.pem", credential->certificate);
-			set_property(connection, "ssl.key.pem", credential->secret);
+			ces_kafka_set_property(connection, "ssl.certificate.pem", credential->certificate);
+			ces_kafka_set_property(connection, "ssl.key.pem", credential->secret);
 			break;
 		case CES_CREDENTIAL_BEARER_TOKEN:
 		case CES_CREDENTIAL_HTTP_HEADER:
@@ -248,17 +252,19 @@ set_credential(CesKafkaConnection *connection, const CesGroupConfig *group, bool
 static void
 use_transactions(CesKafkaConnection *connection, const char *id)
 {
-	set_property(connection, "transactional.id", id);
-	connection->counts_closed_sockets = true;
+	ces_kafka_set_property(connection, "transactional.id", id);
+
+	/* A transaction is one handle's. */
+	connection->may_have_extras = false;
 
 	/* That would take another sender, perhaps in the middle of a transaction. */
 	connection->base.may_skip_compression = false;
 
 	/* librdkafka would wait for an answer as long as the whole transaction may take. */
 	if (ces_kafka_property(connection, "socket.timeout.ms") == NULL)
-		set_property(connection, "socket.timeout.ms",
-					 psprintf("%d", Min(ces_kafka_transaction_timeout(connection),
-										TRANSACTIONAL_SOCKET_TIMEOUT_MS)));
+		ces_kafka_set_property(connection, "socket.timeout.ms",
+							   psprintf("%d", Min(ces_kafka_transaction_timeout(connection),
+												  TRANSACTIONAL_SOCKET_TIMEOUT_MS)));
 }
 
 int
@@ -281,16 +287,20 @@ ces_kafka_resolve(const CesGroupConfig *group, CesService service)
 	connection->base.may_skip_compression = !is_event_hubs;
 	connection->is_restricted = OidIsValid(group->chosen_by);
 	connection->reads_settings = !is_event_hubs;
+	connection->may_choose_codec = connection->may_choose_batch_size = true;
+
+	/* Event Hubs has a quota of connections, and its throughput units are the limit anyway. */
+	connection->may_have_extras = !is_event_hubs;
 	connection->topic_options = group->topic_options;
 	set_properties(connection, common_properties);
 	set_properties(connection, is_event_hubs ? event_hubs_properties : kafka_properties);
-	set_property(connection, "message.max.bytes",
-				 psprintf("%d", connection->base.max_message_bytes));
-	set_property(connection, "bootstrap.servers", group->brokers);
+	ces_kafka_set_property(connection, "message.max.bytes",
+						   psprintf("%d", connection->base.max_message_bytes));
+	ces_kafka_set_property(connection, "bootstrap.servers", group->brokers);
 
 	/* The broker would get in before us, with its defaults. */
 	if (group->topic_options != NIL)
-		set_property(connection, "allow.auto.create.topics", "false");
+		ces_kafka_set_property(connection, "allow.auto.create.topics", "false");
 	suit_library(connection);
 	if (group->transactional_id != NULL)
 		set_properties(connection, transactional_properties);

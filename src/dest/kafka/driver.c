@@ -1,12 +1,13 @@
 /*
  * driver.c
- *		Puts a librdkafka handle, its topic writers and its probe behind the destination interface.
+ *		Puts a producer's carriers, topic writers and probe behind the destination interface.
  */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "common/error_numbers.h"
 #include "dest/kafka/check.h"
 #include "dest/kafka/driver.h"
 #include "dest/kafka/options.h"
@@ -14,21 +15,10 @@
 
 #define EXPLANATION_TIMEOUT_MS 1000
 
-static double
-number_property(const CesKafkaConnection *connection, const char *name)
-{
-	return strtod(ces_kafka_property(connection, name), NULL);
-}
-
-static CesBatching
-batching_for(const CesKafkaConnection *connection, CesTuning tuning)
-{
-	return (CesBatching){.max_bytes = tuning.max_batch_bytes > 0
-										  ? tuning.max_batch_bytes
-										  : number_property(connection, "batch.size"),
-						 .max_records = number_property(connection, "batch.num.messages"),
-						 .linger_ms = number_property(connection, "linger.ms")};
-}
+/* The usual budget lets a few partitions gather full batches.  Each one more adds to it. */
+#define FEW_PARTITIONS 8
+#define BUDGET_PER_PARTITION (768 * 1024)
+#define MAX_BUDGETED_PARTITIONS 24
 
 static CesSender *
 open_sender(const CesConnection *original, CesTuning tuning)
@@ -41,8 +31,8 @@ open_sender(const CesConnection *original, CesTuning tuning)
 
 	producer->memory = memory;
 	ces_client_open(&producer->client, connection, tuning);
-	ces_topic_writers_init(&producer->writers, producer->client.handle,
-						   batching_for(connection, tuning));
+	ces_carriers_init(&producer->carriers, &producer->client, tuning);
+	ces_topic_writers_init(&producer->writers, &producer->carriers);
 	MemoryContextSwitchTo(previous);
 	return &producer->client.sender;
 }
@@ -72,6 +62,7 @@ close_sender(CesSender *sender)
 
 	end_report(producer);
 	end_probe(sender);
+	ces_carriers_close(&producer->carriers);
 	ces_client_close(&producer->client, producer->memory);
 }
 
@@ -93,6 +84,15 @@ static void
 refuse(Producer *producer, CesNews *news, CesReceipt *receipt, rd_kafka_resp_err_t code)
 {
 	ces_kafka_record_fault(&producer->refusal, code, &receipt->writer->settings);
+	if (producer->report != NULL &&
+		ces_carrier_takes_blame(producer->reporter, code,
+								rd_kafka_event_message_count(producer->report)))
+	{
+		producer->refusal.class = CES_FAULT_TRY_AGAIN;
+		producer->refusal.number = CES_ERROR_SEND_FAILED;
+		producer->refusal.advice =
+			"The batch was packed for a distant broker. Its events will be sent again in the usual way.";
+	}
 	news->failure = &producer->refusal;
 	news->refused = receipt;
 }
@@ -123,9 +123,9 @@ read_report(Producer *producer, CesNews *news)
 
 /* librdkafka says that a gap has stopped it a moment before it reports the record that failed. */
 static bool
-awaits_explanation(Producer *producer)
+awaits_explanation(Producer *producer, const CesFault *fatal_fault)
 {
-	if (producer->client.fatal_fault.code != RD_KAFKA_RESP_ERR__GAPLESS_GUARANTEE)
+	if (fatal_fault->code != RD_KAFKA_RESP_ERR__GAPLESS_GUARANTEE)
 		return false;
 	if (producer->stop_time == 0)
 		producer->stop_time = GetCurrentTimestamp();
@@ -147,28 +147,42 @@ send_due_batches(Producer *producer)
 	ces_queues_send(queues, CES_MORE_TO_COME);
 }
 
+static Size
+extra_budget(const Producer *producer)
+{
+	int partitions = Max(producer->writers.most_partitions - FEW_PARTITIONS, 0);
+
+	return Max((Size) Min(partitions, MAX_BUDGETED_PARTITIONS) * BUDGET_PER_PARTITION,
+			   ces_carriers_budget(&producer->carriers));
+}
+
 static bool
 poll_sender(CesSender *sender, CesNews *news)
 {
 	Producer *producer = (Producer *) sender;
 	CesQueueSet *queues = &producer->writers.queues;
+	const CesFault *fatal_fault;
 
 	news->stored_count = 0;
 	news->failure = NULL;
 	news->refused = NULL;
 
-	while (producer->report || (producer->report = ces_client_next_report(&producer->client)))
+	while (producer->report ||
+		   (producer->report = ces_carriers_next_report(&producer->carriers, &producer->reporter)))
 	{
 		if (read_report(producer, news))
 			return news->failure == NULL;
 		end_report(producer);
 	}
 
+	ces_carriers_serve(&producer->carriers);
+	sender->extra_budget = extra_budget(producer);
 	send_due_batches(producer);
+	fatal_fault = ces_carriers_fatal_fault(&producer->carriers);
 	if (queues->refused && !is_consequence(queues->refusal))
 		refuse(producer, news, queues->refused, queues->refusal);
-	else if (ces_fault_is_set(&producer->client.fatal_fault) && !awaits_explanation(producer))
-		news->failure = &producer->client.fatal_fault;
+	else if (fatal_fault != NULL && !awaits_explanation(producer, fatal_fault))
+		news->failure = fatal_fault;
 	return false;
 }
 

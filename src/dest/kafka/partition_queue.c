@@ -6,6 +6,9 @@
  * records are about to come.  It keeps one batch on its way to a partition, and its thread spins
  * while another waits, so the next batch waits here too.
  *
+ * At a distance, a batch is thus all that a partition carries in a round trip.  So an extra carrier
+ * (carriers.c) takes as much as will fit in the broker's limit once it is compressed.
+ *
  * rd_kafka_produce_batch() is the cheaper call, but takes no headers.  An interceptor cannot supply
  * them: it may not change a message, and with one a failed rd_kafka_new() frees memory twice.
  *
@@ -21,6 +24,7 @@
 
 #include "dest/kafka/headers.h"
 #include "dest/kafka/partition_queue.h"
+#include "dest/kafka/shrinkage.h"
 
 /* Gathering more would save the broker little, and cost us cache misses inside librdkafka. */
 #define WORTHWHILE_RECORDS 800
@@ -40,6 +44,23 @@
 
 #define RECORDS_PER_RUN 64
 
+/* librdkafka's lingering covers the time that it takes to hand over this many records. */
+#define QUICK_HANDOVER_RECORDS 100
+
+/* Kafka's default limit.  The margin is for records that differ from the samples around them. */
+#define USUAL_LIMIT_BYTES (1024 * 1024)
+#define SHARE_OF_LIMIT 0.75
+#define BYTES_PER_SAMPLED_BYTE 8
+
+/* On a slow link a large batch would take so long that the group seemed to have stalled. */
+#define LARGE_BATCH_US 2000000
+
+/* zstd has a cost for each batch, and so has pausing a partition.  Past this, neither matters. */
+#define WORTHWHILE_LARGE_BYTES (4 * 1024 * 1024)
+
+/* What is left of a record's framing, key and header after compression. */
+#define SHRUNK_FRAMING_PER_RECORD 8
+
 /* Whether the broker knows our producer in a partition. */
 typedef enum Standing
 {
@@ -51,8 +72,16 @@ typedef enum Standing
 struct CesPartitionQueue
 {
 	CesQueueSet *set;
-	rd_kafka_topic_t *topic;
+	rd_kafka_topic_t *main_topic; /* on the main carrier */
+	const CesTopicSettings *settings;
 	int partition;
+	uint32 number; /* among the producer's queues */
+
+	/* Of its latest batch.  Once that has arrived, the carrier may be gone, and its topic too. */
+	CesCarrier *carrier;
+	uint64 carrier_id;
+	rd_kafka_topic_t *topic;
+	bool has_large_batches;
 	Standing standing;
 
 	CesSpool spool;
@@ -63,6 +92,7 @@ struct CesPartitionQueue
 	int records_in_flight;
 	Size bytes_in_flight;
 	TimestampTz send_time;
+	Size timely_bytes; /* what would arrive in LARGE_BATCH_US, at the pace of the last batch */
 };
 
 /* A batch is one request to the broker, or a few if its records are large. */
@@ -70,6 +100,11 @@ typedef struct Request
 {
 	Size bytes;
 	int records;
+
+	/* These are only for a carrier of large batches. */
+	double shrunk_bytes;
+	double share; /* that the latest sample kept */
+	Size next_sample_bytes;
 } Request;
 
 /* Records without headers, which librdkafka is about to get in one call. */
@@ -86,11 +121,17 @@ is_gathering(const CesPartitionQueue *queue)
 }
 
 CesPartitionQueue *
-ces_queue_create(CesQueueSet *queues, rd_kafka_topic_t *topic, int partition)
+ces_queue_create(CesQueueSet *queues, rd_kafka_topic_t *topic, const CesTopicSettings *settings,
+				 int partition)
 {
 	CesPartitionQueue *queue = MemoryContextAlloc(queues->memory, sizeof(CesPartitionQueue));
 
-	*queue = (CesPartitionQueue){.set = queues, .topic = topic, .partition = partition};
+	*queue = (CesPartitionQueue){.set = queues,
+								 .main_topic = topic,
+								 .settings = settings,
+								 .partition = partition,
+								 .number = queues->queues_created++,
+								 .topic = topic};
 	return queue;
 }
 
@@ -145,7 +186,7 @@ produce(CesPartitionQueue *queue, const CesSpooled *record, Run *run, int64 unix
 
 	headers = ces_headers_take(pool);
 	queues->refusal =
-		rd_kafka_producev(queues->handle, RD_KAFKA_V_RKT(queue->topic),
+		rd_kafka_producev(queue->carrier->client->handle, RD_KAFKA_V_RKT(queue->topic),
 						  RD_KAFKA_V_PARTITION(queue->partition),
 						  RD_KAFKA_V_TIMESTAMP(unix_time_ms),
 						  RD_KAFKA_V_KEY(record->key.data, record->key.length),
@@ -159,16 +200,55 @@ produce(CesPartitionQueue *queue, const CesSpooled *record, Run *run, int64 unix
 	ces_headers_return(pool, headers);
 }
 
+/* Whether a large batch that gains the next record will still shrink to what the topic takes. */
+static bool
+will_shrink_enough(const CesPartitionQueue *queue, Size bytes, Request *request)
+{
+	int own_limit = queue->settings->max_message_bytes;
+	int limit = own_limit > 0 ? Min(own_limit, USUAL_LIMIT_BYTES) : USUAL_LIMIT_BYTES;
+
+	if (request->bytes + bytes > request->next_sample_bytes)
+	{
+		CesText sample = ces_spool_sample(&queue->spool, CES_SHRINKAGE_SAMPLE_BYTES);
+
+		request->share = ces_share_after_shrinking(sample);
+		request->next_sample_bytes =
+			request->bytes + bytes + BYTES_PER_SAMPLED_BYTE * sample.length;
+	}
+	request->shrunk_bytes += request->share * (double) bytes + SHRUNK_FRAMING_PER_RECORD;
+	return request->shrunk_bytes <= SHARE_OF_LIMIT * limit;
+}
+
+/* A carrier of large batches makes one request of all that it is given. */
+static bool
+fits_in_large_batch(const CesPartitionQueue *queue, Size bytes, Request *request)
+{
+	const CesBatching *batching = &queue->carrier->batching;
+	bool shrinks_enough = will_shrink_enough(queue, bytes, request);
+	Size total = request->bytes + bytes;
+
+	if (request->records == batching->max_records)
+		return false;
+	return request->records == 0 || total <= batching->safe_bytes ||
+		   (shrinks_enough && total <= Min(batching->max_bytes, queue->timely_bytes));
+}
+
 /* Returns whether the batch may have the record, and counts it if so. */
 static bool
 admit(CesPartitionQueue *queue, const CesSpooled *record, Request *request)
 {
-	const CesBatching *batching = &queue->set->batching;
+	const CesBatching *batching = &queue->carrier->batching;
 	Size bytes = record->key.length + record->value.length + FRAMING_PER_RECORD;
 
 	if (queue->standing == UNKNOWN && queue->records_in_flight > 0)
 		return false;
-	if (request->bytes + bytes > batching->max_bytes || request->records == batching->max_records)
+	if (unlikely(queue->has_large_batches))
+	{
+		if (!fits_in_large_batch(queue, bytes, request))
+			return false;
+	}
+	else if (request->bytes + bytes > batching->max_bytes ||
+			 request->records == batching->max_records)
 	{
 		if (queue->records_in_flight >= PIPELINED_RECORDS)
 			return false;
@@ -182,18 +262,41 @@ admit(CesPartitionQueue *queue, const CesSpooled *record, Request *request)
 	return true;
 }
 
-static void
-send_batch(CesPartitionQueue *queue)
+/* Returns false if the batch must wait for a carrier. */
+static bool
+choose_carrier(CesPartitionQueue *queue)
 {
-	TimestampTz now = GetCurrentTimestamp();
+	CesCarriers *carriers = queue->set->carriers;
+	const char *name = rd_kafka_topic_name(queue->main_topic);
+	CesCarrier *carrier = ces_carriers_choose(carriers, queue->number, name);
+
+	if (carrier == NULL)
+		return false;
+	if (unlikely(carrier->id != queue->carrier_id))
+	{
+		rd_kafka_topic_t *topic = carrier->id != 0 ? ces_carrier_open_topic(carrier, name) : NULL;
+
+		if (topic == NULL)
+			carrier = &carriers->main;
+		queue->topic = topic ? topic : queue->main_topic;
+
+		/* To the broker, this is another producer. */
+		queue->standing = UNKNOWN;
+	}
+	queue->carrier = carrier;
+	queue->carrier_id = carrier->id;
+	queue->has_large_batches = carrier->batching.max_bytes > carrier->batching.safe_bytes;
+	return true;
+}
+
+static void
+fill_batch(CesPartitionQueue *queue, TimestampTz now)
+{
 	int64 unix_time_ms = (now + CES_UNIX_EPOCH_USECS) / 1000;
 	Request request = {0};
 	const CesSpooled *record;
 	Run run;
 
-	/* A partition has one batch on its way at a time. */
-	Assert(is_gathering(queue));
-	dlist_delete(&queue->link);
 	run.count = 0;
 	while ((record = ces_spool_peek(&queue->spool)) != NULL && admit(queue, record, &request))
 	{
@@ -201,16 +304,68 @@ send_batch(CesPartitionQueue *queue)
 		ces_spool_take(&queue->spool);
 	}
 	hand_over_run(queue, &run);
+}
+
+/*
+ * If librdkafka set off with a part of the batch, the rest would wait a round trip, with its thread
+ * spinning.  Pausing waits for another of its threads, but never for the network.
+ */
+static void
+fill_batch_while_paused(CesPartitionQueue *queue, TimestampTz now)
+{
+	CesClient *client = queue->carrier->client;
+	rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
+
+	rd_kafka_topic_partition_list_add(list, rd_kafka_topic_name(queue->topic), queue->partition);
+	rd_kafka_pause_partitions(client->handle, list);
+	fill_batch(queue, now);
+	rd_kafka_resume_partitions(client->handle, list);
+	rd_kafka_topic_partition_list_destroy(list);
+	ces_client_wake(client);
+}
+
+static void
+send_batch(CesPartitionQueue *queue)
+{
+	CesQueueSet *queues = queue->set;
+	TimestampTz now;
+
+	/* A partition has one batch on its way at a time, which keeps its order between carriers. */
+	Assert(is_gathering(queue));
+	if (!choose_carrier(queue))
+		return;
+	dlist_delete(&queue->link);
+
+	now = GetCurrentTimestamp();
+	if (queues->carriers->distance.has_far_backlog && queue->standing != UNKNOWN &&
+		(queue->spool.waiting_records > QUICK_HANDOVER_RECORDS ||
+		 queue->spool.waiting_bytes > queue->carrier->batching.safe_bytes))
+		fill_batch_while_paused(queue, now);
+	else
+		fill_batch(queue, now);
+
 	Assert(queue->standing != UNKNOWN || queue->records_in_flight == 1);
-	queue->set->bytes_in_flight += queue->bytes_in_flight;
+	queue->carrier->batches_in_flight++;
+	queues->bytes_in_flight += queue->bytes_in_flight;
 	queue->has_live_records &= queue->spool.waiting_records > 0;
-	queue->waiting_since = queue->send_time = queue->set->handover_time = now;
+	queue->waiting_since = queue->send_time = now;
+	if (queue->carrier_id == 0)
+		queues->handover_time = now;
 }
 
 static inline bool
 is_full(const CesPartitionQueue *queue)
 {
-	const CesBatching *batching = &queue->set->batching;
+	const CesCarriers *carriers = queue->set->carriers;
+	const CesBatching *batching = &carriers->main.batching;
+
+	/* On average the queues are half full, which leaves half of the budget for what is on its way.
+	 */
+	if (unlikely(queue->has_large_batches) && queue->standing != UNKNOWN)
+		return queue->spool.waiting_bytes >= batching->max_bytes &&
+			   (queue->spool.waiting_bytes >= WORTHWHILE_LARGE_BYTES ||
+				queue->spool.waiting_bytes * queue->set->queues_created >=
+					carriers->main.client->sender.extra_budget);
 
 	return queue->standing == UNKNOWN || queue->spool.waiting_bytes >= batching->max_bytes ||
 		   queue->spool.waiting_records >= batching->max_records ||
@@ -258,12 +413,17 @@ note_trip(CesQueueSet *queues, int64 trip_us)
 void
 ces_queue_acknowledge(CesPartitionQueue *queue)
 {
+	int64 trip_us;
+
 	Assert(queue->records_in_flight > 0);
 	if (--queue->records_in_flight > 0)
 		return;
 
 	queue->standing = KNOWN;
-	note_trip(queue->set, GetCurrentTimestamp() - queue->send_time);
+	queue->carrier->batches_in_flight--;
+	trip_us = GetCurrentTimestamp() - queue->send_time;
+	note_trip(queue->set, trip_us);
+	queue->timely_bytes = queue->bytes_in_flight * LARGE_BATCH_US / Max(trip_us, 1);
 	queue->set->bytes_in_flight -= queue->bytes_in_flight;
 	queue->bytes_in_flight = 0;
 	ces_spool_free_taken(&queue->spool);
@@ -294,7 +454,8 @@ TimestampTz
 ces_queues_send(CesQueueSet *queues, CesUrgency urgency)
 {
 	bool may_gather = urgency == CES_MORE_TO_COME || urgency == CES_SHORT_OF_ROOM;
-	int patience_ms = Max(queues->batching.linger_ms, may_gather ? MAX_GATHERING_MS : 0);
+	int patience_ms =
+		Max(queues->carriers->main.batching.linger_ms, may_gather ? MAX_GATHERING_MS : 0);
 	dlist_mutable_iter iterator;
 
 	dlist_foreach_modify(iterator, &queues->gathering)

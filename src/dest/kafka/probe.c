@@ -205,7 +205,8 @@ ces_probe_start_with(CesClient *client, const List *requests, CesProbePurpose pu
 	probe->handle = client->handle;
 	probe->share = ces_client_share(client);
 	probe->only_validates = purpose == CES_PROBE_TO_CHECK;
-	probe->reads_settings = purpose == CES_PROBE_TO_CHECK || connection->reads_settings;
+	probe->reads_settings = purpose == CES_PROBE_TO_CHECK ||
+							(purpose == CES_PROBE_TO_SEND && connection->reads_settings);
 	probe->leader = -1;
 	if (topic_options != NIL)
 		probe->topic_options = pack((char *) &probe->topics[count], topic_options);

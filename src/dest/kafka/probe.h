@@ -10,7 +10,8 @@
 typedef enum CesProbePurpose
 {
 	CES_PROBE_TO_SEND,
-	CES_PROBE_TO_CHECK /* the broker is only asked whether it would create a topic */
+	CES_PROBE_TO_CONNECT, /* any answer will do */
+	CES_PROBE_TO_CHECK	  /* the broker is only asked whether it would create a topic */
 } CesProbePurpose;
 
 extern CesProbe *ces_probe_start(CesClient *client, const List *requests, CesProbePurpose purpose);

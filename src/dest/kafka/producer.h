@@ -12,10 +12,12 @@ typedef struct Producer
 {
 	CesClient client; /* begins with the CesSender */
 	MemoryContext memory;
+	CesCarriers carriers;
 	CesTopicWriters writers;
 	CesProbe *probe;
 
 	rd_kafka_event_t *report; /* the batch of delivery reports that is being read */
+	CesCarrier *reporter;	  /* whose that is */
 	CesFault refusal;
 	TimestampTz stop_time; /* when we learned that a failed record had stopped the handle */
 

@@ -107,6 +107,19 @@ ces_spool_peek(const CesSpool *spool)
 	return spool->current ? (CesSpooled *) spool->current->untaken_end - 1 : NULL;
 }
 
+/* Up to so many bytes from the middle of that record's value, and from its neighbours' values. */
+CesText
+ces_spool_sample(const CesSpool *spool, Size length)
+{
+	const SpoolBlock *block = spool->current;
+	CesText value = ces_spool_peek(spool)->value;
+	Size filled = block->values_end - block->bytes;
+	Size middle = value.data ? value.data + value.length / 2 - block->bytes : 0;
+
+	length = Min(length, filled);
+	return (CesText){block->bytes + Min(middle, filled - length), length};
+}
+
 /* Moves past that record.  It stays where it is until ces_spool_free_taken(). */
 void
 ces_spool_take(CesSpool *spool)

@@ -30,6 +30,7 @@ typedef struct CesSpool
 
 extern void ces_spool_add(CesSpool *spool, MemoryContext memory, const CesSpooled *record);
 extern const CesSpooled *ces_spool_peek(const CesSpool *spool);
+extern CesText ces_spool_sample(const CesSpool *spool, Size length);
 extern void ces_spool_take(CesSpool *spool);
 extern void ces_spool_free_taken(CesSpool *spool);
 

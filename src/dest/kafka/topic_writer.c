@@ -22,7 +22,7 @@ typedef struct Writer
 
 /* The writers and their records live in the current memory context. */
 void
-ces_topic_writers_init(CesTopicWriters *writers, rd_kafka_t *handle, CesBatching batching)
+ces_topic_writers_init(CesTopicWriters *writers, CesCarriers *carriers)
 {
 	HASHCTL control = {.keysize = CES_TOPIC_NAME_SIZE,
 					   .entrysize = sizeof(Writer),
@@ -30,8 +30,7 @@ ces_topic_writers_init(CesTopicWriters *writers, rd_kafka_t *handle, CesBatching
 
 	writers->by_name =
 		hash_create("ces writers", 4, &control, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
-	writers->queues =
-		(CesQueueSet){.handle = handle, .memory = CurrentMemoryContext, .batching = batching};
+	writers->queues = (CesQueueSet){.carriers = carriers, .memory = CurrentMemoryContext};
 	dlist_init(&writers->queues.gathering);
 }
 
@@ -81,7 +80,12 @@ ces_topic_writer_close(CesTopicWriter *base)
 	if (--writer->users > 0)
 		return;
 	if (writer->handle)
+	{
 		rd_kafka_topic_destroy(writer->handle);
+
+		/* What extra carriers know of the topic could be outdated when it is next opened. */
+		ces_carriers_renew(writer->writers->queues.carriers);
+	}
 	for (int i = 0; i < writer->base.partition_count; i++)
 		if (writer->queues[i])
 			ces_queue_destroy(writer->queues[i]);
@@ -124,11 +128,11 @@ static bool
 open_queue(Writer *writer, int partition)
 {
 	if (writer->handle == NULL)
-		writer->handle =
-			rd_kafka_topic_new(writer->writers->queues.handle, writer->base.name, NULL);
+		writer->handle = rd_kafka_topic_new(writer->writers->queues.carriers->main.client->handle,
+											writer->base.name, NULL);
 	if (writer->handle != NULL)
-		writer->queues[partition] =
-			ces_queue_create(&writer->writers->queues, writer->handle, partition);
+		writer->queues[partition] = ces_queue_create(&writer->writers->queues, writer->handle,
+													 &writer->base.settings, partition);
 	return writer->handle != NULL;
 }
 
@@ -182,6 +186,11 @@ ces_topic_writer_set_partition_count(CesTopicWriter *base, int count)
 	if (count <= writer->base.partition_count)
 		return;
 
+	/* The probe has told only the main carrier, and the others would refuse the new partitions. */
+	if (writer->base.partition_count > 0)
+		ces_carriers_renew(writer->writers->queues.carriers);
+
+	writer->writers->most_partitions = Max(writer->writers->most_partitions, count);
 	writer->queues = writer->queues ? repalloc(writer->queues, size)
 									: MemoryContextAlloc(writer->writers->queues.memory, size);
 	while (writer->base.partition_count < count)

@@ -14,10 +14,10 @@ typedef struct CesTopicWriters
 {
 	HTAB *by_name;
 	CesQueueSet queues;
+	int most_partitions; /* that any of its topics has had */
 } CesTopicWriters;
 
-extern void ces_topic_writers_init(CesTopicWriters *writers, rd_kafka_t *handle,
-								   CesBatching batching);
+extern void ces_topic_writers_init(CesTopicWriters *writers, CesCarriers *carriers);
 extern void ces_topic_writers_age(CesTopicWriters *writers);
 
 extern CesTopicWriter *ces_topic_writer_open(CesTopicWriters *writers, const char *topic);

@@ -113,7 +113,7 @@ note_beginning(CesSender *sender)
 	Transactor *self = transactor_of(sender);
 
 	if (!self->is_begun)
-		self->sockets_closed_before = pg_atomic_read_u32(&client_of(sender)->sockets_closed);
+		self->sockets_closed_before = ces_client_sockets_closed(client_of(sender));
 	self->is_begun = true;
 }
 
@@ -207,7 +207,7 @@ send_record(CesReceipt *receipt, const CesRecord *record, int partition)
 static bool
 has_lost_socket(CesSender *sender)
 {
-	return pg_atomic_read_u32(&client_of(sender)->sockets_closed) !=
+	return ces_client_sockets_closed(client_of(sender)) !=
 		   transactor_of(sender)->sockets_closed_before;
 }
 
