@@ -19,6 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/lock_wait.h"
+#include "common/attempt.h"
 
 /* How far a busy machine may put a timer out. */
 #define TIMER_SLACK_MS 100
@@ -32,6 +33,7 @@ typedef struct Wait
 	VirtualTransactionId transaction;
 	int limit_ms;
 	bool may_be_victim;
+	bool has_succeeded;
 } Wait;
 
 bool
@@ -119,13 +121,21 @@ is_free(const Wait *wait)
 								   : VirtualXactLock(wait->transaction, false);
 }
 
-static bool
-wait_briefly(const Wait *wait)
+static void
+queue_for(void *argument)
 {
-	MemoryContext memory = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-	volatile bool has_succeeded = false;
+	Wait *wait = argument;
+
+	join_queue(wait);
+
+	/* The subtransaction's hold on the lock is about to end, so the top transaction needs one. */
+	wait->has_succeeded = is_free(wait);
+}
+
+static bool
+wait_briefly(Wait *wait)
+{
+	ErrorData *error;
 
 	Assert(wait->limit_ms > 0);
 	if (is_deadlock_check_due(wait->limit_ms))
@@ -134,30 +144,12 @@ wait_briefly(const Wait *wait)
 		return is_free(wait);
 	}
 
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		join_queue(wait);
-
-		/* The subtransaction's hold on the lock ends below, so the top transaction needs one. */
-		has_succeeded = is_free(wait);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(memory);
-		error = CopyErrorData();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(memory);
-	CurrentResourceOwner = owner;
-
+	error = ces_attempt(queue_for, wait, CES_ATTEMPT_UNDO);
 	if (error != NULL && error->sqlerrcode != ERRCODE_LOCK_NOT_AVAILABLE)
 		ReThrowError(error);
 	if (error != NULL)
 		FreeErrorData(error);
-	return has_succeeded;
+	return wait->has_succeeded;
 }
 
 /*

@@ -31,11 +31,11 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/resowner.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "catalog/groups.h"
+#include "common/attempt.h"
 #include "ddl/casts.h"
 #include "ddl/retype.h"
 #include "ddl/rows.h"
@@ -223,8 +223,10 @@ is_only_respelled(Trial *trial, Datum old, Datum new, CesText was, CesText is)
 }
 
 static void
-compare_values(Trial *trial)
+compare_values(void *argument)
 {
+	Trial *trial = argument;
+
 	ces_value_settings_apply(GUC_ACTION_SAVE);
 	MemoryContextSwitchTo(trial->context->ecxt_per_tuple_memory);
 	for (int i = 0; i < trial->batch_count && trial->found < trial->enough; i++)
@@ -245,33 +247,15 @@ compare_values(Trial *trial)
 static void
 compare_batch(Trial *trial)
 {
-	MemoryContext memory = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *error = ces_attempt(compare_values, trial, CES_ATTEMPT_UNDO);
 
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
+	if (error != NULL)
 	{
-		compare_values(trial);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(memory);
-		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
-		{
-			ErrorData *error = CopyErrorData();
-
-			FlushErrorState();
-			RollbackAndReleaseCurrentSubTransaction();
-			CurrentResourceOwner = owner;
+		if (ERRCODE_TO_CATEGORY(error->sqlerrcode) != ERRCODE_DATA_EXCEPTION)
 			ReThrowError(error);
-		}
-		FlushErrorState();
+		FreeErrorData(error);
 		trial->found = CES_INTENT_REWRITE_COLUMN;
 	}
-	PG_END_TRY();
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(memory);
-	CurrentResourceOwner = owner;
 
 	trial->batch_count = 0;
 	MemoryContextReset(trial->batch_memory);
@@ -316,6 +300,7 @@ static bool
 try_row(TupleTableSlot *row, void *argument)
 {
 	Trial *trial = argument;
+
 	const CesColumn *column = &trial->old.column;
 	bool was_null;
 	bool is_null;

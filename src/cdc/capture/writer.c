@@ -37,6 +37,7 @@
 #include "cdc/convert.h"
 #include "cdc/overflow.h"
 #include "cdc/spelling.h"
+#include "common/attempt.h"
 #include "shmem/shared.h"
 #include "shmem/trace.h"
 
@@ -341,31 +342,25 @@ keep_groups(const List *groups)
 	MemoryContextDelete(scratch);
 }
 
+typedef struct Writing
+{
+	CesBatchConsumer write;
+	const List *groups;
+} Writing;
+
+static void
+run_writing(void *argument)
+{
+	const Writing *writing = argument;
+
+	writing->write(writing->groups);
+}
+
 /* Returns NULL, or the error, in which case nothing has been written. */
 static ErrorData *
 attempt(CesBatchConsumer write, const List *groups)
 {
-	MemoryContext memory = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		write(groups);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(memory);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(memory);
-	CurrentResourceOwner = owner;
-	return error;
+	return ces_attempt(run_writing, &(Writing){write, groups}, CES_ATTEMPT_KEEP);
 }
 
 /* The error's text may quote a row, so it goes to the server's log alone. */
