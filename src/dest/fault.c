@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "auth/allowed.h"
+#include "auth/http.h"
 #include "common/error_numbers.h"
 #include "dest/fault.h"
 
@@ -25,6 +26,23 @@ ces_fault_not_allowed(CesFault *fault, const char *address)
 		CES_FAULT_FATAL, CES_ERROR_PERMISSION_DENIED, CES_NOT_ALLOWED,
 		.advice = "A superuser can add it to that setting, or give the group the address again."};
 	strlcpy(fault->text, address, sizeof(fault->text));
+}
+
+/*
+ * Returns false, with a fatal fault, if no request may be made to the URL.  "flaw" says why the
+ * group's settings cannot be used, or is NULL.  A restricted URL must be in
+ * ces.allowed_destinations.
+ */
+bool
+ces_url_is_usable(const char *url, bool is_restricted, const char *flaw, CesFault *fault)
+{
+	if (flaw != NULL)
+		ces_fault_unusable_settings(fault, flaw);
+	else if (is_restricted && !ces_allows_url(url))
+		ces_fault_not_allowed(fault, url);
+	else
+		return true;
+	return false;
 }
 
 void

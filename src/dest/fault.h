@@ -49,6 +49,8 @@ typedef struct CesFault
 
 extern void ces_fault_unusable_settings(CesFault *fault, const char *text);
 extern void ces_fault_not_allowed(CesFault *fault, const char *address);
+extern bool ces_url_is_usable(const char *url, bool is_restricted, const char *flaw,
+							  CesFault *fault);
 extern void ces_fault_no_token(CesFault *fault, CesCredentialKind kind, const char *text);
 extern void ces_fault_too_large(CesFault *fault, const char *advice, const char *format, ...)
 	pg_attribute_printf(3, 4);

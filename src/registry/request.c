@@ -43,13 +43,7 @@ ces_registry_access(const CesGroupConfig *group)
 bool
 ces_registry_is_usable(const CesRegistryAccess *access, CesFault *fault)
 {
-	if (access->flaw != NULL)
-		ces_fault_unusable_settings(fault, access->flaw);
-	else if (access->is_restricted && !ces_allows_url(access->url))
-		ces_fault_not_allowed(fault, access->url);
-	else
-		return true;
-	return false;
+	return ces_url_is_usable(access->url, access->is_restricted, access->flaw, fault);
 }
 
 /* Confluent's registry takes in headers what its brokers take as SASL extensions. */

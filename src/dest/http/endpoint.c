@@ -127,11 +127,5 @@ ces_endpoint_copy(const CesEndpoint *endpoint)
 bool
 ces_endpoint_is_usable(const CesEndpoint *endpoint, CesFault *fault)
 {
-	if (endpoint->problem != NULL)
-		ces_fault_unusable_settings(fault, endpoint->problem);
-	else if (endpoint->is_restricted && !ces_allows_url(endpoint->url))
-		ces_fault_not_allowed(fault, endpoint->url);
-	else
-		return true;
-	return false;
+	return ces_url_is_usable(endpoint->url, endpoint->is_restricted, endpoint->problem, fault);
 }
