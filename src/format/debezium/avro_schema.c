@@ -42,32 +42,6 @@ append_raw(Writer *writer, const char *json)
 	ces_append_text(&writer->out, ces_text(json));
 }
 
-static void
-append_string(Writer *writer, CesText text)
-{
-	CesConnectValue value = ces_connect_string(text);
-
-	ces_json_append_value(&writer->out, NULL, value);
-}
-
-static void
-append_label(Writer *writer, const char *name)
-{
-	if (writer->out.data[writer->out.length - 1] != '{')
-		append_raw(writer, ",");
-	ces_json_append_label(&writer->out, name);
-}
-
-/* Does nothing if the value is NULL. */
-static void
-append_property(Writer *writer, const char *name, const char *value)
-{
-	if (value == NULL)
-		return;
-	append_label(writer, name);
-	append_string(writer, ces_text(value));
-}
-
 static bool
 is_named(const CesConnectSchema *schema, const char *name)
 {
@@ -123,7 +97,7 @@ append_default(Writer *writer, const CesConnectSchema *schema)
 		append_raw(writer, "{");
 		for (const CesConnectField *field = schema->fields; field->name; field++)
 		{
-			append_label(writer, field->name);
+			ces_json_begin_member(&writer->out, field->name);
 			append_default(writer, &field->schema);
 		}
 		append_raw(writer, "}");
@@ -172,27 +146,28 @@ append_connect_properties(Writer *writer, const CesConnectSchema *schema, const 
 {
 	const char *logical_type = begin_logical_type(writer, schema);
 
-	append_property(writer, "connect.doc", schema->doc);
+	ces_json_append_member(&writer->out, "connect.doc", schema->doc);
 	if (schema->version > 0)
 		append_raw(writer, psprintf(",\"connect.version\":%d", schema->version));
 	if (schema->parameters[0].name != NULL)
 	{
 		append_raw(writer, ",\"connect.parameters\":{");
 		for (int i = 0; i < CES_CONNECT_MAX_PARAMETERS; i++)
-			append_property(writer, schema->parameters[i].name, schema->parameters[i].value);
+			ces_json_append_member(&writer->out, schema->parameters[i].name,
+								   schema->parameters[i].value);
 		append_raw(writer, "}");
 	}
 	if (ces_avro_has_default(schema))
 	{
 		/* Here, unlike in Avro's own default, bytes are in Base64. */
-		append_label(writer, "connect.default");
+		ces_json_begin_member(&writer->out, "connect.default");
 		ces_json_append_value(&writer->out, schema, schema->default_value);
 	}
-	append_property(writer, "connect.name", name);
+	ces_json_append_member(&writer->out, "connect.name", name);
 	if (schema->type == CES_CONNECT_INT8 || schema->type == CES_CONNECT_INT16)
-		append_property(writer, "connect.type",
-						schema->type == CES_CONNECT_INT8 ? "int8" : "int16");
-	append_property(writer, "logicalType", logical_type);
+		ces_json_append_member(&writer->out, "connect.type",
+							   schema->type == CES_CONNECT_INT8 ? "int8" : "int16");
+	ces_json_append_member(&writer->out, "logicalType", logical_type);
 }
 
 static void
@@ -204,14 +179,14 @@ append_fields(Writer *writer, const CesConnectSchema *schema, const char *namesp
 	for (const CesConnectField *field = schema->fields; field->name; field++)
 	{
 		append_raw(writer, field == schema->fields ? "{" : ",{");
-		append_property(writer, "name", *names++);
-		append_label(writer, "type");
+		ces_json_append_member(&writer->out, "name", *names++);
+		ces_json_begin_member(&writer->out, "type");
 		append_type(writer, &field->schema, namespace);
-		append_property(writer, "doc", field->schema.doc);
+		ces_json_append_member(&writer->out, "doc", field->schema.doc);
 		if (field->schema.is_optional || ces_avro_has_default(&field->schema) ||
 			(writer->is_lenient && field->origin == CES_FROM_COLUMN))
 		{
-			append_label(writer, "default");
+			ces_json_begin_member(&writer->out, "default");
 			append_default(writer, &field->schema);
 		}
 		append_raw(writer, "}");
@@ -241,14 +216,14 @@ append_record(Writer *writer, const CesConnectSchema *schema, const char *outer,
 
 	if (is_defined(writer, name))
 	{
-		append_string(writer, ces_text(is_near ? short_name : name));
+		ces_json_append_string(&writer->out, ces_text(is_near ? short_name : name));
 		return;
 	}
 	writer->defined = lappend(writer->defined, unconstify(char *, name));
 
 	append_raw(writer, "{\"type\":\"record\"");
-	append_property(writer, "name", short_name);
-	append_property(writer, "namespace", is_near ? NULL : namespace);
+	ces_json_append_member(&writer->out, "name", short_name);
+	ces_json_append_member(&writer->out, "namespace", is_near ? NULL : namespace);
 	append_fields(writer, schema, namespace);
 	if (is_connects)
 		append_connect_properties(writer, schema, name);
@@ -285,7 +260,7 @@ append_primitive(Writer *writer, const CesConnectSchema *schema)
 
 	Assert(schema->type < lengthof(primitive_names));
 	append_raw(writer, "{");
-	append_property(writer, "type", primitive_names[schema->type]);
+	ces_json_append_member(&writer->out, "type", primitive_names[schema->type]);
 	bare_end = writer->out.length;
 	append_connect_properties(writer, schema, schema->name);
 	if (writer->out.length > bare_end)
@@ -293,7 +268,7 @@ append_primitive(Writer *writer, const CesConnectSchema *schema)
 	else
 	{
 		writer->out.length = start;
-		append_string(writer, ces_text(primitive_names[schema->type]));
+		ces_json_append_string(&writer->out, ces_text(primitive_names[schema->type]));
 	}
 }
 

@@ -140,8 +140,8 @@ ces_json_append_value(CesBuffer *buffer, const CesConnectSchema *schema, CesConn
 	}
 }
 
-static void
-begin_member(CesBuffer *buffer, const char *name)
+void
+ces_json_begin_member(CesBuffer *buffer, const char *name)
 {
 	if (buffer->data[buffer->length - 1] != '{')
 		ces_append_literal(buffer, ",");
@@ -149,12 +149,12 @@ begin_member(CesBuffer *buffer, const char *name)
 }
 
 /* Does nothing if the value is NULL. */
-static void
-append_member(CesBuffer *buffer, const char *name, const char *value)
+void
+ces_json_append_member(CesBuffer *buffer, const char *name, const char *value)
 {
 	if (value == NULL)
 		return;
-	begin_member(buffer, name);
+	ces_json_begin_member(buffer, name);
 	ces_json_append_string(buffer, ces_text(value));
 }
 
@@ -165,12 +165,12 @@ append_inner_schemas(CesBuffer *buffer, const CesConnectSchema *schema)
 {
 	if (schema->keys != NULL)
 	{
-		begin_member(buffer, "keys");
+		ces_json_begin_member(buffer, "keys");
 		append_schema(buffer, schema->keys, NULL);
 	}
 	if (schema->items != NULL)
 	{
-		begin_member(buffer, schema->keys ? "values" : "items");
+		ces_json_begin_member(buffer, schema->keys ? "values" : "items");
 		append_schema(buffer, schema->items, NULL);
 	}
 	if (schema->fields == NULL)
@@ -190,30 +190,30 @@ static void
 append_schema(CesBuffer *buffer, const CesConnectSchema *schema, const char *field)
 {
 	ces_append_literal(buffer, "{");
-	append_member(buffer, "type", type_names[schema->type]);
+	ces_json_append_member(buffer, "type", type_names[schema->type]);
 	append_inner_schemas(buffer, schema);
 	ces_append_text(buffer,
 					ces_text(schema->is_optional ? ",\"optional\":true" : ",\"optional\":false"));
-	append_member(buffer, "name", schema->name);
+	ces_json_append_member(buffer, "name", schema->name);
 	if (schema->version > 0)
 	{
-		begin_member(buffer, "version");
+		ces_json_begin_member(buffer, "version");
 		ces_json_append_integer(buffer, schema->version);
 	}
-	append_member(buffer, "doc", schema->doc);
+	ces_json_append_member(buffer, "doc", schema->doc);
 	if (schema->parameters[0].name != NULL)
 	{
 		ces_append_literal(buffer, ",\"parameters\":{");
 		for (int i = 0; i < CES_CONNECT_MAX_PARAMETERS; i++)
-			append_member(buffer, schema->parameters[i].name, schema->parameters[i].value);
+			ces_json_append_member(buffer, schema->parameters[i].name, schema->parameters[i].value);
 		ces_append_literal(buffer, "}");
 	}
 	if (schema->default_value.kind != CES_VALUE_NULL)
 	{
-		begin_member(buffer, "default");
+		ces_json_begin_member(buffer, "default");
 		ces_json_append_value(buffer, schema, schema->default_value);
 	}
-	append_member(buffer, "field", field);
+	ces_json_append_member(buffer, "field", field);
 	ces_append_literal(buffer, "}");
 }
 

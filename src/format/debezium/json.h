@@ -14,6 +14,8 @@ extern void ces_json_append_schema(CesBuffer *buffer, const CesConnectSchema *sc
 extern void ces_json_append_value(CesBuffer *buffer, const CesConnectSchema *schema,
 								  CesConnectValue value);
 extern void ces_json_append_label(CesBuffer *buffer, const char *name);
+extern void ces_json_begin_member(CesBuffer *buffer, const char *name);
+extern void ces_json_append_member(CesBuffer *buffer, const char *name, const char *value);
 extern void ces_json_escape_as_java_does(CesBuffer *json);
 
 static inline void
