@@ -1,7 +1,6 @@
 """Random histories: changes, applied to the table as it was, give the table as it became."""
 
 import contextlib
-import threading
 from random import Random
 
 import psycopg
@@ -9,6 +8,7 @@ import pytest
 
 from harness import wait_until
 from harness.capture import Capture
+from harness.threads import in_threads
 
 KEYS = 40
 WRITERS = 3
@@ -56,21 +56,9 @@ def write_until(stop, db, rng):
                             session.execute(statement(rng))
 
 
-@contextlib.contextmanager
 def writers(db, rng):
-    stop = threading.Event()
-    threads = [
-        threading.Thread(target=write_until, args=[stop, db, Random(rng.random())])
-        for _ in range(WRITERS)
-    ]
-    for thread in threads:
-        thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        for thread in threads:
-            thread.join()
+    generators = [Random(rng.random()) for _ in range(WRITERS)]
+    return in_threads(lambda stop, generator: write_until(stop, db, generator), generators)
 
 
 def first_load(capture):

@@ -6,6 +6,7 @@ from psycopg import errors
 from harness import Stream, wait_until
 from harness.capture import Capture
 from harness.large_values import create_documents, large
+from harness.subscription import subscribed
 
 Refusal = errors.ObjectNotInPrerequisiteState
 
@@ -249,20 +250,13 @@ def wal_bytes(db, statement):
 
 
 @pytest.mark.long
-def test_a_subscribers_table_is_streamed_under_its_identity_index(db, new_db, cluster, group):
+def test_a_subscribers_table_is_streamed_under_its_identity_index(db, new_db, group):
     source = new_db(extension=False)
     for database in source, db:
         database.execute(
             f"{INDEX_IDENTITY}; ALTER TABLE t ADD doc text, ALTER doc SET STORAGE EXTERNAL"
         )
-    source.execute("CREATE PUBLICATION p FOR TABLE t")
-    source.call("pg_create_logical_replication_slot", source.name, "pgoutput")
-    db.execute(
-        f"CREATE SUBSCRIPTION {source.name} CONNECTION %s PUBLICATION p"
-        " WITH (create_slot = false, copy_data = false)",
-        f"host={cluster.directory} port={cluster.port} dbname={source.name} user=postgres",
-    )
-    try:
+    with subscribed(db, source):
         with pytest.raises(Refusal, match="replica_identity => 'key'"):
             group.add("t")
         group.add("t", replica_identity="key")
@@ -271,8 +265,6 @@ def test_a_subscribers_table_is_streamed_under_its_identity_index(db, new_db, cl
         group.wait_for_delivery()
         source.execute("DELETE FROM t")
         wait_until(lambda: db.rows("TABLE t") == [])
-    finally:
-        db.execute(f"DROP SUBSCRIPTION {source.name}")
     assert [event.change for event in group.events()[1:]] == [
         ("UPD", {}, {"id": "1", "v": "2", "doc": large(1)}),
         ("DEL", {"id": "1"}, {}),

@@ -5,9 +5,7 @@ Its tokens are signed JWTs, and it publishes the key as an OpenID provider does.
 
 import json
 import secrets
-import threading
-from http.server import ThreadingHTTPServer
-from typing import Any, Self
+from typing import Any
 from urllib.parse import parse_qsl
 
 from authlib.oauth2.rfc6749 import (
@@ -21,8 +19,7 @@ from authlib.oauth2.rfc9068 import JWTBearerTokenGenerator
 from joserfc import jwt
 from joserfc.jwk import KeySet, RSAKey
 
-from .http_handler import QuietHandler
-from .ports import HOST
+from .http_handler import LoopbackServer, QuietHandler
 
 CLIENT_ID = "orders-service"
 AUDIENCE = "events"
@@ -89,25 +86,16 @@ class _Authority(AuthorizationServer):
         return status, body
 
 
-class OAuthServer(ThreadingHTTPServer):
+class OAuthServer(LoopbackServer):
     def __init__(self, lifetime: int = 3600) -> None:
-        super().__init__((HOST, 0), _Handler)
-        self.address = f"{HOST}:{self.server_port}"
-        self.issuer = f"http://{self.address}"
+        super().__init__(_Handler)
+        self.issuer = self.origin
         self.jwks_url = f"{self.issuer}/jwks"
         self.secret = f"{secrets.token_hex(12)}~&+=:%41"
         self.lifetime = lifetime
         self.keys = KeySet([RSAKey.generate_key(2048, auto_kid=True)])
         self.tokens: list[str] = []
         self.authority = _Authority(self)
-
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.shutdown()
-        self.server_close()
 
     def credential(self) -> dict[str, Any]:
         """Arguments for ces.create_credential()."""

@@ -6,14 +6,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from http.server import ThreadingHTTPServer
-from typing import Any, Self
+from typing import Any
 
 from .broker import Record
 from .database import Database
 from .events import Event, read_events
-from .http_handler import QuietHandler
-from .ports import HOST
+from .http_handler import LoopbackServer, QuietHandler
 from .stream import Stream
 
 PATIENCE = 120
@@ -45,17 +43,14 @@ class Reply:
     stores_anyway: bool = False
 
 
-class Receiver(ThreadingHTTPServer):
+class Receiver(LoopbackServer):
     """self.answer decides on each request, on that connection's own thread, so it may wait."""
 
     request_queue_size = 128
 
     def __init__(self, tls: ssl.SSLContext | None = None) -> None:
-        super().__init__((HOST, 0), _Handler)
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.address = f"{HOST}:{self.server_port}"
-        self.url = f"{'https' if tls else 'http'}://{self.address}/events"
+        super().__init__(_Handler, tls)
+        self.url = f"{self.origin}/events"
         self.answer: Callable[[Request], Reply] = lambda request: Reply()
         self.requests: list[Request] = []
         self.stored: list[Request] = []
@@ -63,14 +58,9 @@ class Receiver(ThreadingHTTPServer):
         self.may_answer = threading.Event()
         self.may_answer.set()
 
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
     def __exit__(self, *exception: object) -> None:
         self.may_answer.set()
-        self.shutdown()
-        self.server_close()
+        super().__exit__(*exception)
 
     def heal(self) -> None:
         self.answer = lambda request: Reply()

@@ -11,7 +11,6 @@ import threading
 import urllib.request
 from collections.abc import Callable
 from functools import cache
-from http.server import ThreadingHTTPServer
 from typing import Any, Self
 
 import avro.errors
@@ -20,8 +19,7 @@ import avro.schema
 from avro.compatibility import ReaderWriterCompatibilityChecker, SchemaCompatibilityType
 
 from .broker import TIMEOUT, Record
-from .http_handler import QuietHandler
-from .ports import HOST
+from .http_handler import LoopbackServer, QuietHandler
 
 Reply = tuple[int, Any]
 
@@ -77,14 +75,12 @@ def _error(code: int, message: str) -> Reply:
     return int(str(code)[:3]), {"error_code": code, "message": message}
 
 
-class Registry(ThreadingHTTPServer):
+class Registry(LoopbackServer):
     """A test changes its fields to make it misbehave."""
 
     def __init__(self, tls: ssl.SSLContext | None = None) -> None:
-        super().__init__((HOST, 0), _Handler)
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://{HOST}:{self.server_port}"
+        super().__init__(_Handler, tls)
+        self.url = self.origin
         self.reader = Reader(lambda number: self.schemas[number])
         self.schemas: dict[int, str] = {}
         self.subjects: dict[str, list[int]] = {}
@@ -102,14 +98,9 @@ class Registry(ThreadingHTTPServer):
         self.may_answer.set()
         self._lock = threading.Lock()
 
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
-        return self
-
     def __exit__(self, *exception: object) -> None:
         self.may_answer.set()
-        self.shutdown()
-        self.server_close()
+        super().__exit__(*exception)
 
     def options(self) -> dict[str, Any]:
         """Those of Stream.create for a group that uses this registry."""

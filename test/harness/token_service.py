@@ -14,12 +14,12 @@ import time
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-from .ports import HOST
+from .http_handler import LoopbackServer
 
 TENANT = "11111111-2222-3333-4444-555555555555"
 _ASSERTION_TYPE = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
@@ -50,10 +50,10 @@ class Application:
         return self.tokens[-1]
 
 
-class TokenService(ThreadingHTTPServer):
+class TokenService(LoopbackServer):
     def __init__(self) -> None:
-        super().__init__((HOST, 0), _Handler)
-        self.url = f"http://{HOST}:{self.server_port}"
+        super().__init__(_Handler)
+        self.url = self.origin
         self.applications: dict[str, Application] = {}
         self.machine = self.register()
 
@@ -64,15 +64,10 @@ class TokenService(ThreadingHTTPServer):
         self.arc_key_file = self.write_file("agent.key", secrets.token_hex(16))
         self.arc_answers: list[str] = []
 
-    def __enter__(self) -> Self:
-        threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
-        return self
-
     def __exit__(self, *exception: object) -> None:
         for application in self.applications.values():
             application.may_answer.set()
-        self.shutdown()
-        self.server_close()
+        super().__exit__(*exception)
         shutil.rmtree(self.directory)
 
     def settings(self, *, arc: bool = False) -> dict[str, str]:

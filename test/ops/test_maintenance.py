@@ -1,14 +1,13 @@
 """Routine maintenance gives ces's tables new files. No reader that is behind may be stranded."""
 
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import pytest
 from psycopg import errors
 
 from harness import Stream, wait_until
 from harness.backlog import HISTORY_TABLES, Site, require_pg_repack, tablespace
+from harness.threads import in_threads
 
 Refusal = errors.ObjectNotInPrerequisiteState
 
@@ -95,22 +94,13 @@ MAINTENANCE = [
 ]
 
 
-@contextmanager
 def live_writes(site):
-    stop = threading.Event()
-
-    def write():
+    def write(stop, table):
         with site.db.connect() as session:
             while not stop.wait(0.002):
-                site.write("steady", session)
+                site.write(table, session)
 
-    writer = threading.Thread(target=write)
-    writer.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        writer.join()
+    return in_threads(write, ["steady"])
 
 
 @pytest.mark.parametrize("maintain", MAINTENANCE)

@@ -8,6 +8,7 @@ from psycopg import errors
 from harness import Database, Stream, wait_until
 from harness.capture import Capture
 from harness.major_upgrade import run_pg_upgrade
+from harness.subscription import subscribed
 
 Refusal = errors.ObjectNotInPrerequisiteState
 
@@ -33,27 +34,18 @@ def test_a_publication_of_all_tables_must_be_accepted(db, routine):
     db.call("ces.create_credential", "c", "alice", "password")
 
 
-def test_a_subscribers_identity_index_is_kept(db, new_db, cluster, mock):
+def test_a_subscribers_identity_index_is_kept(db, new_db, mock):
     source = new_db(extension=False)
     for database in source, db:
         database.execute(INDEX_IDENTITY)
-    source.execute("CREATE PUBLICATION p FOR TABLE t")
-    source.call("pg_create_logical_replication_slot", source.name, "pgoutput")
     stream = Stream.create(db, mock)
-    db.execute(
-        f"CREATE SUBSCRIPTION {source.name} CONNECTION %s PUBLICATION p"
-        " WITH (create_slot = false, copy_data = false)",
-        f"host={cluster.directory} port={cluster.port} dbname={source.name} user=postgres",
-    )
-    try:
+    with subscribed(db, source):
         with pytest.raises(Refusal, match="subscription"):
             stream.add("t")
         db.execute("ALTER TABLE t ADD PRIMARY KEY USING INDEX k")
         stream.add("t")
         source.execute("INSERT INTO t VALUES (1, 1); UPDATE t SET v = 2")
         wait_until(lambda: db.rows("TABLE t") == [(1, 2)])
-    finally:
-        db.execute(f"DROP SUBSCRIPTION {source.name}")
 
 
 def test_subscribing_a_table_that_has_lost_its_identity_index_warns(db, new_db, cluster, mock):

@@ -1,7 +1,6 @@
 """Exact snapshots: a table as of one moment, and then the changes after that moment."""
 
 import random
-import threading
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -10,6 +9,7 @@ import pytest
 
 from harness import Stream, wait_until
 from harness.replay import Copy, differences, replay
+from harness.threads import in_threads
 
 ROWS = 20_000
 KEYS = pytest.mark.parametrize("key", ["PRIMARY KEY", ""], ids=["keyed", "keyless"])
@@ -38,12 +38,10 @@ def progress(db):
     return db.dicts("SELECT * FROM ces.snapshot_progress WHERE object_name = 't'::regclass")[0]
 
 
-@contextmanager
 def writers(db, count=2):
     """Changes table t, in subtransactions too, until the block ends or the server does."""
-    stop = threading.Event()
 
-    def write(seed):
+    def write(stop, seed):
         generator = random.Random(seed)
         with suppress(psycopg.OperationalError), db.connect() as session:
             for _ in range(100_000):
@@ -57,15 +55,7 @@ def writers(db, count=2):
                 if stop.is_set():
                     return
 
-    threads = [threading.Thread(target=write, args=(seed,)) for seed in range(count)]
-    for thread in threads:
-        thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        for thread in threads:
-            thread.join()
+    return in_threads(write, range(count))
 
 
 @contextmanager

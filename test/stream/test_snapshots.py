@@ -1,15 +1,15 @@
 """Snapshots: a table's existing rows, sent while its changes keep flowing."""
 
 import random
-import threading
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import psycopg
 import pytest
 
 from harness import Stream, wait_until
 from harness.replay import differences
+from harness.threads import in_threads
 
 
 def is_snapshot(event):
@@ -33,12 +33,10 @@ def progress(db):
     return row
 
 
-@contextmanager
 def churn(db, rows):
     """Updates, deletes, inserts and changes keys of table t until the block ends."""
-    stop = threading.Event()
 
-    def write(seed):
+    def write(stop, seed):
         generator = random.Random(seed)
         statements = [
             "UPDATE t SET v = v + 1 WHERE id = %(id)s",
@@ -54,15 +52,7 @@ def churn(db, rows):
                 if stop.is_set():
                     return
 
-    writers = [threading.Thread(target=write, args=(seed,)) for seed in range(2)]
-    for writer in writers:
-        writer.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        for writer in writers:
-            writer.join()
+    return in_threads(write, range(2))
 
 
 def test_rows_read_the_same_as_in_the_stream(db, stream):
