@@ -15,7 +15,7 @@ from ..shapes import insert, scaled
 from ..stopwatch import Stopwatch
 
 TRANSACTIONS = 1000
-ROWS = 200
+ROWS = 500
 MOST_PEEKED = 100_000
 DIGITS = 10_000
 NUMBERS = 20
