@@ -359,12 +359,11 @@ is_full(const CesPartitionQueue *queue)
 	const CesCarriers *carriers = queue->set->carriers;
 	const CesBatching *batching = &carriers->main.batching;
 
-	/* On average the queues are half full, which leaves half of the budget for what is on its way.
-	 */
+	/* The queues fill in step, and must leave half of the budget for what is on its way. */
 	if (unlikely(queue->has_large_batches) && queue->standing != UNKNOWN)
 		return queue->spool.waiting_bytes >= batching->max_bytes &&
 			   (queue->spool.waiting_bytes >= WORTHWHILE_LARGE_BYTES ||
-				queue->spool.waiting_bytes * queue->set->queues_created >=
+				2 * queue->spool.waiting_bytes * queue->set->queues_created >=
 					carriers->main.client->sender.extra_budget);
 
 	return queue->standing == UNKNOWN || queue->spool.waiting_bytes >= batching->max_bytes ||
