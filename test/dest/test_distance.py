@@ -15,7 +15,8 @@ from harness.distance import (
     distant_network,
     slow_link,
 )
-from harness.kafka import KafkaTrio
+from harness.kafka import QUICK_START, KafkaTrio
+from harness.oauth_server import AUDIENCE, OAuthServer
 
 pytestmark = pytest.mark.long
 
@@ -65,12 +66,12 @@ def db(far_cluster):
     far_cluster.check_no_crash()
 
 
-def create(db, kafka, *, listener="FAR", config=None, **options):
+def create(db, kafka, *, listener="FAR", config=None, credential=None, **options):
     topic = kafka.unused_topic_name()
     kafka.create_topic(topic, PARTITIONS, config)
     stream = Stream.create(db, kafka, "t", topic=topic, **options)
     location = f"{kafka.addresses[listener]}/{topic}"
-    db.call("ces.alter_stream_group", stream.group, destination_location=location)
+    db.call("ces.alter_stream_group", stream.group, "Kafka", location, credential)
     return stream
 
 
@@ -234,6 +235,28 @@ def test_a_broker_that_allows_few_connections(db, network):
         write(db, 20)
         check(stream)
         assert stream.errors() == []
+
+
+def test_each_connection_logs_in_with_a_token(db, network):
+    login = "listener.name.far.oauthbearer"
+    classes = "org.apache.kafka.common.security.oauthbearer.OAuthBearer"
+    with OAuthServer() as server:
+        properties = {
+            "listener.name.far.sasl.enabled.mechanisms": "OAUTHBEARER",
+            f"{login}.sasl.jaas.config": f"{classes}LoginModule required;",
+            f"{login}.sasl.server.callback.handler.class": f"{classes}ValidatorCallbackHandler",
+            "sasl.oauthbearer.jwks.endpoint.url": server.jwks_url,
+            "sasl.oauthbearer.expected.audience": AUDIENCE,
+        }
+        allowed = f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={server.jwks_url}"
+        kafka = Kafka(properties, java_options=[*QUICK_START, allowed])
+        add_far_listener(kafka, "SASL_PLAINTEXT")
+        with kafka:
+            db.call("ces.create_credential", "c", **server.credential())
+            stream = create(db, kafka, credential="c")
+            write(db, 20)
+            check(stream)
+            assert len({b.producer for b in batches(stream) if b.codec == "zstd"}) == PARTITIONS
 
 
 def test_librdkafka_does_not_spin_while_a_frozen_broker_has_batches(db, far_kafka):

@@ -76,7 +76,7 @@ def slow_link(kilobits_per_second: int) -> Iterator[None]:
         programs.run(["tc", "qdisc", "delete", "dev", _DEVICE, "root"])
 
 
-def add_far_listener(kafka: Kafka) -> str:
+def add_far_listener(kafka: Kafka, protocol: str = "PLAINTEXT") -> str:
     """Call this before the broker starts. Returns the address that is far away."""
     for node in kafka.nodes:
         port = free_port()
@@ -84,7 +84,7 @@ def add_far_listener(kafka: Kafka) -> str:
         for name, entry in [
             ("listeners", f"FAR://{NEAR_HOST}:{port}"),
             ("advertised.listeners", f"FAR://{FAR_HOST}:{port}"),
-            ("listener.security.protocol.map", "FAR:PLAINTEXT"),
+            ("listener.security.protocol.map", f"FAR:{protocol}"),
         ]:
             node.properties[name] = f"{node.properties[name]},{entry}"
     return kafka.addresses["FAR"]
