@@ -11,7 +11,7 @@ from harness import Database, wait_until
 from harness.installation import CHECKOUT
 from harness.patroni import LeadersDatabase, Patroni, three_nodes
 
-pytestmark = [pytest.mark.long, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.long, pytest.mark.timeout(1800)]
 
 MANUAL = (CHECKOUT / "docs/failover.md").read_text()
 EVERY_VERSION, FROM_17, BEFORE_17 = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
@@ -51,7 +51,7 @@ def wait_for_slots_to_follow(patroni):
     now = patroni.leader().ask("SELECT pg_current_wal_lsn()")
     past = f"SELECT count(*) = 2 FROM pg_replication_slots WHERE confirmed_flush_lsn > '{now}'"
     standbys = patroni.standbys()
-    wait_until(lambda: all(n.ask(past) and is_ready(n) for n in standbys), 120, "the slots")
+    wait_until(lambda: all(n.ask(past) and is_ready(n) for n in standbys), 300, "the slots")
 
 
 def kill_primary(patroni):

@@ -183,6 +183,10 @@ def three_nodes() -> Iterator[Patroni]:
         patroni = Patroni([stack.enter_context(Node(name, etcd, password)) for name in "abc"])
         try:
             patroni.wait_for_standbys()
+
+            # A node that is still bootstrapping would miss a change of the configuration.
+            settled = "no action. I am"
+            wait_until(lambda: all(settled in n.log() for n in patroni.nodes), 60, "the nodes")
             yield patroni
         finally:
             for node in patroni.nodes:
