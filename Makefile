@@ -42,7 +42,8 @@ PG_CFLAGS = -pthread -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wno-unused-parameter
 SHLIB_LINK = -pthread -lrdkafka -lprotobuf-c -lcurl -lcrypto
 
-# Each event passes through many of our files.  This makes the calls between them direct.
+# Each event passes through many of our files.  These let its calls be direct, or inlined.
+PG_CFLAGS += -fno-semantic-interposition
 SHLIB_LINK += -Wl,-Bsymbolic-functions
 
 PG_CONFIG ?= pg_config

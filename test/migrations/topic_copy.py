@@ -1,4 +1,4 @@
-"""A copy of a database's tables that is kept from a topic alone, as docs/reference/ddl.md describes."""
+"""A copy of the tables that is kept from a topic alone, as docs/reference/ddl.md describes."""
 
 from collections import Counter, defaultdict
 
