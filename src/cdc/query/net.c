@@ -5,8 +5,7 @@
  * One pass in order keeps a small summary of each key in a hash table; only the rows that make the
  * result are read again.  Once the table is full, rows of other keys are spread over spools by
  * their hash, as in a hash aggregate, and each spool gets a pass of its own.  Its results lie all
- * over the change table, so they are put in the order of their pages, and all are read in one
- *sweep.
+ * over the change table, so they are sorted by page, and all are read in one sweep.
  */
 #include "postgres.h"
 
