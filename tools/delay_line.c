@@ -4,7 +4,7 @@
  *
  * It creates a tun device, and returns each IPv4 packet that is sent there after a delay, with the
  * two addresses swapped.  So whoever connects to the device's peer reaches the device's own
- *address, through TCP's real windows.  Not every kernel has netem, which would do the same.
+ * address, through TCP's real windows.  Not every kernel has netem, which would do the same.
  *
  * The arguments are the device's name and the delay each way, in microseconds.  It prints a line
  * once the device exists, and exits at the end of its input, which removes the device.

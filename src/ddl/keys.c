@@ -3,8 +3,8 @@
  *		Notes the tables whose keys in Debezium's encodings a statement may change from afar.
  *
  * Such a key may come from any unique index, and its schema shows defaults and enum labels.  No
- *other tracker cares about those, so other tables are spared the note.  stream/keys.sql judges the
- *result.
+ * other tracker cares about those, so other tables are spared the note.  stream/keys.sql judges the
+ * result.
  */
 #include "postgres.h"
 

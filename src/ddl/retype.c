@@ -7,8 +7,8 @@
  *
  * A value is kept if we would send the same text for it afterwards.  It is also kept if the
  * conversion gives what a plain cast would, and casting back restores it: 1.5 may become 1.50, but
- *not 2.  For a record's key, and for a table that someone keeps a copy of, only the very bytes will
- *do.
+ * not 2.  For a record's key, and for a table that someone keeps a copy of, only the very bytes
+ * will do.
  */
 #include "postgres.h"
 

@@ -4,8 +4,8 @@
  *
  * The buffer starts and aborts a subtransaction around each replay, to undo what it did to the
  * caches.  That costs as much as encoding a row.  A transaction that has nothing but rows, all
- *under one snapshot, does nothing to the caches, so we replay it ourselves and have the buffer
- *forget it.
+ * under one snapshot, does nothing to the caches, so we replay it ourselves and have the buffer
+ * forget it.
  */
 #include "postgres.h"
 

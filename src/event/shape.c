@@ -3,7 +3,7 @@
  *		Shapes a row by the options that its table was added to a group with.
  *
  * This step decides which of the table's columns an event carries, which old values, and how much
- *of each value.  Under the default options it copies nothing.
+ * of each value.  Under the default options it copies nothing.
  */
 #include "postgres.h"
 

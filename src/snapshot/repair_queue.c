@@ -6,7 +6,7 @@
  * event whose repair has not arrived, and whoever takes the group over reads that event again.  The
  * event may then be whole, as when a lock was in the way, but consumers drop it as a repeat.  So a
  * whole event is repaired too, unless it comes after all that can have gone out with a value
- *absent.
+ * absent.
  */
 #include "postgres.h"
 

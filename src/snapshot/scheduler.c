@@ -4,7 +4,7 @@
  *
  * A converging job's chunk shows the table as it is now, which is no earlier than where the reader
  * stands.  Every change that the chunk lacks therefore follows it in the stream, and a replay by
- *key converges.  An exact job's chunks all show it as of a halt; see halt.c.
+ * key converges.  An exact job's chunks all show it as of a halt; see halt.c.
  */
 #include "postgres.h"
 

@@ -4,7 +4,7 @@
  *
  * A heartbeat then travels as any event does.  So it follows all that was committed before it, and
  * its time tells a consumer how far the group has come.  A group that is not sending gets none,
- *lest they pile up.
+ * lest they pile up.
  */
 #include "postgres.h"
 

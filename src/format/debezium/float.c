@@ -4,7 +4,7 @@
  *
  * A key's bytes choose its partition, so the same number is not enough.  This follows what
  * Double.toString() specifies from Java 19 on: the fewest digits that read back as the number, and
- *an exponent outside the range from 0.001 to 10 million.
+ * an exponent outside the range from 0.001 to 10 million.
  */
 #include "postgres.h"
 
