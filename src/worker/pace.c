@@ -23,9 +23,6 @@
 #define BUSY_COMMIT_INTERVAL_US 200
 #define NAP_MS 1
 
-/* In a backlog, a session that waits for us is woken only this often.  It would take our core. */
-#define BUSY_BROADCAST_MS 10
-
 /* No commit wakes us when a standby catches up. */
 #define STANDBY_POLL_MS 10
 
@@ -106,7 +103,6 @@ ces_worker_read(CesWorker *worker, CesReader *reader)
 	worker->active_reader = reader;
 	result = ces_reader_read(reader);
 	worker->active_reader = NULL;
-	worker->has_more_to_read = result == CES_READ_MORE;
 	pg_atomic_write_u64(&worker->process->read_lsn, reader->position);
 	if (ces_reader_counts(reader)->log_records > 0)
 		ces_scan_report(worker->status, ces_reader_counts(reader), start_lsn, reader->position,
@@ -194,18 +190,10 @@ ces_worker_sleep(CesWorker *worker, CesReader *reader, long timeout_ms)
 void
 ces_worker_set_done(CesWorker *worker, XLogRecPtr lsn)
 {
-	TimestampTz now = GetCurrentTimestamp();
-
 	if (lsn > pg_atomic_read_u64(&worker->status->done_lsn))
 	{
 		pg_atomic_write_u64(&worker->status->done_lsn, lsn);
 		ces_status_note_movement(worker->status);
 	}
-	if (!worker->has_more_to_read ||
-		TimestampDifferenceExceeds(worker->last_broadcast, now, BUSY_BROADCAST_MS))
-	{
-		ConditionVariableBroadcast(&worker->status->progress);
-		worker->last_broadcast = now;
-	}
-	worker->has_more_to_read = false;
+	ConditionVariableBroadcast(&worker->status->progress);
 }

@@ -31,8 +31,6 @@ typedef struct CesWorker
 	TimestampTz next_flush;
 	XLogRecPtr slept_commit_lsn; /* seen_commit_lsn when we last went to sleep */
 	TimestampTz commit_time;	 /* when that last changed */
-	bool has_more_to_read;		 /* as of this turn of the loop */
-	TimestampTz last_broadcast;
 } CesWorker;
 
 typedef void (*CesWorkerLoop)(CesWorker *worker);
