@@ -106,6 +106,11 @@ def trade_names(rng, world, table):
     old, new = one_of(rng, table.having("cs")), one_of(rng, table.having("c") + table.key[1:])
     if not old or not new or old == new or old.generated:
         return None
+
+    # A column that included_columns lists is sent under any name, so it must not become private.
+    members = (member for group in world.groups.values() for member in group.members.values())
+    if old.stem[0] == "s" and any("included_columns" in member.options for member in members):
+        return None
     away = rng.choice([f"DROP {old.name}", f"RENAME {old.name} TO {old.stem}_{world.number()}"])
     return _alter(table, away, f"RENAME {new.name} TO {old.name}")
 
