@@ -86,16 +86,24 @@ def test_refused_batch_is_sent_again(db, mock):
 
 
 @pytest.mark.alone
-def test_waiting_for_a_distant_broker_takes_no_cpu(db, mock):
-    """librdkafka's thread spins for as long as it has a batch that it may not send yet."""
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [(6000, {}), (40_000, {"encoding": "Debezium", "format_options": "flatten=true"})],
+    ids=["large records", "small records"],
+)
+def test_waiting_for_a_distant_broker_takes_no_cpu(db, mock, rows, options):
+    """librdkafka's thread spins for as long as it has a batch that it may not send yet.
+
+    A batch of small records takes so long to hand over that it would set off with a part of it.
+    """
     db.execute("CREATE TABLE far (id int PRIMARY KEY)")
-    stream = Stream.create(db, mock, "far")
+    stream = Stream.create(db, mock, "far", **options)
     stream.wait_for_delivery()
     mock.set_round_trip(200)
     worker = stream.worker_pid()
 
     start, used = time.monotonic(), cpu_seconds(worker)
-    db.execute("INSERT INTO far SELECT generate_series(1, 6000)")
+    db.execute(f"INSERT INTO far SELECT generate_series(1, {rows})")
     stream.wait_for_delivery()
     assert cpu_seconds(worker) - used < (time.monotonic() - start) / 4
 

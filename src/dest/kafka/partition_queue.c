@@ -47,6 +47,9 @@
 /* librdkafka's lingering covers the time that it takes to hand over this many records. */
 #define QUICK_HANDOVER_RECORDS 100
 
+/* If even a broker's quickest answer takes this long, pausing a partition is cheap beside it. */
+#define SLOW_TRIP_US 10000
+
 /* Kafka's default limit.  The margin is for records that differ from the samples around them. */
 #define USUAL_LIMIT_BYTES (1024 * 1024)
 #define SHARE_OF_LIMIT 0.75
@@ -308,8 +311,21 @@ fill_batch(CesPartitionQueue *queue, TimestampTz now)
 
 /*
  * If librdkafka set off with a part of the batch, the rest would wait a round trip, with its thread
- * spinning.  Pausing waits for another of its threads, but never for the network.
+ * spinning.  Near a quick broker, that costs less than a pause for each batch.
  */
+static bool
+is_worth_a_pause(const CesPartitionQueue *queue)
+{
+	const CesQueueSet *queues = queue->set;
+
+	return (queues->carriers->distance.has_far_backlog ||
+			queues->shortest_trip_us >= SLOW_TRIP_US) &&
+		   queue->standing != UNKNOWN &&
+		   (queue->spool.waiting_records > QUICK_HANDOVER_RECORDS ||
+			queue->spool.waiting_bytes > queue->carrier->batching.safe_bytes);
+}
+
+/* Pausing waits for another of librdkafka's threads, but never for the network. */
 static void
 fill_batch_while_paused(CesPartitionQueue *queue, TimestampTz now)
 {
@@ -337,9 +353,7 @@ send_batch(CesPartitionQueue *queue)
 	dlist_delete(&queue->link);
 
 	now = GetCurrentTimestamp();
-	if (queues->carriers->distance.has_far_backlog && queue->standing != UNKNOWN &&
-		(queue->spool.waiting_records > QUICK_HANDOVER_RECORDS ||
-		 queue->spool.waiting_bytes > queue->carrier->batching.safe_bytes))
+	if (is_worth_a_pause(queue))
 		fill_batch_while_paused(queue, now);
 	else
 		fill_batch(queue, now);
