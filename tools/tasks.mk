@@ -36,7 +36,7 @@ STAGED_MAKE = PATH="$(dir $(TASK_PG_CONFIG)):$$PATH" $(WITH_UNPACKED) \
 	$(MAKE) -s -j$(JOBS) PG_CONFIG='$(TASK_PG_CONFIG)'
 
 TOOL_SRCS = $(sort $(wildcard tools/*.c bench/*.c))
-TOOL_MODULES = tools/faulty.so tools/next_oid.so bench/noop_plugin.so
+TOOL_MODULES = tools/faulty.so tools/next_oid.so tools/subtrans_lock.so bench/noop_plugin.so
 TOOLS = tools/mock_broker bench/bare_producer bench/discard_client bench/discard_receiver \
 	bench/relay tools/delay_line $(TOOL_MODULES)
 

@@ -118,9 +118,15 @@ hidden_xids(const CesView *view, Snapshot snapshot)
 		return xids;
 	}
 
+	/*
+	 * A subtransaction gets its id before pg_subtrans learns of its parent, and the snapshot takes
+	 * it for finished in between.  So we ask the snapshot only about those that have ended by now.
+	 */
 	for (TransactionId xid = snapshot->xmin; xid != snapshot->xmax;)
 	{
-		if (XidInMVCCSnapshot(xid, snapshot))
+		bool has_ended = TransactionIdDidCommit(xid) || TransactionIdDidAbort(xid);
+
+		if (!has_ended || XidInMVCCSnapshot(xid, snapshot))
 			xids = lappend_oid(xids, xid);
 		TransactionIdAdvance(xid);
 	}

@@ -1,7 +1,7 @@
 """Exact snapshots: a table as of one moment, and then the changes after that moment."""
 
 import random
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 
 import psycopg
@@ -59,8 +59,11 @@ def writers(db, count=2):
 
 
 @contextmanager
-def stuck_half_way(db, broker, **options):
-    """Adds a keyless table t whose snapshot cannot get its second partition during the block."""
+def stuck_half_way(db, broker, meanwhile=nullcontext, **options):
+    """Adds a keyless table t whose snapshot cannot get its second partition during the block.
+
+    The snapshot gets that far inside meanwhile(), which is given the session that has the lock.
+    """
     db.execute("""CREATE TABLE t (id int, v int) PARTITION BY RANGE (id);
                   CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (51);
                   CREATE TABLE high PARTITION OF t DEFAULT;
@@ -70,8 +73,9 @@ def stuck_half_way(db, broker, **options):
     group.add("t", snapshot=1)
     with db.connect(autocommit=False) as locker:
         locker.execute("LOCK TABLE high")
-        db.call("ces.resume_stream_group", group.group)
-        wait_until(lambda: group.status()["events_delivered"] >= 50)
+        with meanwhile(locker):
+            db.call("ces.resume_stream_group", group.group)
+            wait_until(lambda: group.status()["events_delivered"] >= 50)
         yield group, locker
 
 
@@ -130,6 +134,36 @@ def test_every_moment_lies_between_two_commits_of_the_log(db, kafka):
             assert sorted(copied) == sorted(live)
             copied, ends = [], ends + 1
     assert ends == 40
+
+
+def test_a_subtransaction_that_has_yet_to_record_its_parent_is_not_shown(new_cluster, mock):
+    """Beside a transaction with over 64 of them, only pg_subtrans tells whose one is."""
+    db = new_cluster().create_database()
+    if db.connection.info.server_version >= 170000:
+        pytest.skip("a module cannot take pg_subtrans's lock from PostgreSQL 17 on")
+    db.execute("""CREATE TABLE other (id int);
+                  CREATE FUNCTION hold_subtrans_lock(bool) RETURNS void
+                      LANGUAGE c AS 'subtrans_lock'""")
+    held = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'SubtransSLRU'"
+
+    @contextmanager
+    def insert_late(session):
+        for _ in range(100):
+            session.execute("SAVEPOINT s; INSERT INTO other VALUES (1)")
+        insert = "SAVEPOINT s; INSERT INTO high VALUES (101, 0)"
+        with db.connect() as holder:
+            holder.execute("SELECT hold_subtrans_lock(true)")
+            with in_threads(lambda _, statement: session.execute(statement), [insert]):
+                try:
+                    wait_until(lambda: db.value(held))
+                    yield
+                finally:
+                    holder.execute("SELECT hold_subtrans_lock(false)")
+
+    with stuck_half_way(db, mock, insert_late) as (group, locker):
+        locker.commit()
+
+    assert [is_snapshot(event) for event in group.events()] == [True] * 100 + [False]
 
 
 def test_other_groups_go_on_and_a_killed_worker_keeps_the_moment(db, mock):
