@@ -293,6 +293,12 @@ def test_the_release_procedure(tmp_path, mock):
     """Freezes a clone, moves it on, and upgrades from what its history has."""
     clone, old = tmp_path / "clone", tmp_path / "old"
     git(CHECKOUT, "clone", "--quiet", ".", clone)
+
+    # The checkout may be frozen itself.
+    releases = clone / "upgrades/releases.list"
+    lines = releases.read_text().splitlines(keepends=True)
+    releases.write_text("".join(line for line in lines if not line.startswith(f"{VERSION} ")))
+
     with (clone / "src/api/schemas.sql").open("a") as part:
         part.write("-- The last change before the release.\n")
     git(clone, "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-am", "Finish")
