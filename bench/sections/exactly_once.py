@@ -1,19 +1,19 @@
 """The price of exactly-once delivery: its rate beside the default's, and its latency."""
 
-import statistics
 from functools import partial
 
 from harness import Kafka, wait_until
 
 from .. import probe
-from ..comparison import measure
+from ..comparison import measure, measure_in_turns
 from ..drainers.ces import Ces
 from ..report import Ratio
 from ..rig import Rig
 from ..shapes import HEADLINE, Shape
 from . import latency
 
-MAX_RUNS = 3
+ONCE = "exactly once"
+DEFAULT = "at least once"
 MAX_LATENCY_MS = 10
 
 
@@ -27,19 +27,15 @@ class _ExactlyOnce(Ces):
         return self._kafka.stored_records(topic)
 
 
-def _rate(rig: Rig, shape: Shape, drainer: Ces) -> float:
-    return measure(rig, shape, [drainer], rig.scale, 1, rig.kafka)[Ces.name].rate
-
-
 def _compare_rates(rig: Rig, shape: Shape) -> None:
     rig.report.table(f"Exactly once into Apache Kafka: {shape.name}")
-    pairs = [
-        (_rate(rig, shape, _ExactlyOnce(rig.kafka)), _rate(rig, shape, Ces(rig.kafka)))
-        for _ in range(min(rig.runs, MAX_RUNS))
-    ]
-    once, default = (statistics.median(rates) for rates in zip(*pairs, strict=True))
-    rig.report.figure("exactly once", once, "k changes/s", note=f"{len(pairs)} runs, in turns")
-    rig.report.figure("at least once", default, "k changes/s", Ratio(once / default, at_least=0.9))
+    cases = {ONCE: (shape, _ExactlyOnce(rig.kafka)), DEFAULT: (shape, Ces(rig.kafka))}
+    results = measure_in_turns(rig, cases, rig.kafka)
+    over_default = Ratio(results[ONCE].rate / results[DEFAULT].rate, at_least=0.9)
+    for name, result in results.items():
+        ratio = over_default if name == DEFAULT else None
+        note = f"{result.spread()}; {result.cpu:.2f} µs of CPU each"
+        rig.report.figure(name, result.rate, "k changes/s", ratio, note)
 
 
 def run(rig: Rig) -> None:
