@@ -203,6 +203,17 @@ CREATE TABLE ces.snapshot_halt (
 );
 COMMENT ON TABLE ces.snapshot_halt IS 'the moment at which a stream group stands while its exact snapshots are sent';
 
+CREATE TABLE ces.interruption (
+    group_id uuid,
+    relid oid,
+    lsn pg_lsn,
+    table_id uuid NOT NULL,
+    transaction_id xid8 NOT NULL,
+    awaited_from pg_lsn,
+    PRIMARY KEY (group_id, relid, lsn)
+);
+COMMENT ON TABLE ces.interruption IS 'where a table left its stream group or gave up a snapshot, until the workers are past it';
+
 CREATE TABLE ces.group_pattern (
     group_id uuid,
     pattern text COLLATE "C",

@@ -31,10 +31,16 @@ typedef struct AwaitedKey
 	Oid relid;
 } AwaitedKey;
 
+typedef struct AwaitedRange
+{
+	XLogRecPtr from_lsn;  /* rows before this date from an earlier time in the group */
+	XLogRecPtr until_lsn; /* invalid unless the snapshot has been given up */
+} AwaitedRange;
+
 typedef struct AwaitedTable
 {
 	AwaitedKey key;
-	XLogRecPtr from_lsn; /* rows before this date from an earlier time in the group */
+	List *ranges;
 } AwaitedTable;
 
 static List *halts = NIL;
@@ -53,22 +59,44 @@ ces_halt_of(const CesGroup *group)
 	return NULL;
 }
 
+/* Whether the group passes over a row that was written at "lsn" and committed at "commit_lsn". */
+static bool
+is_passed_over(const CesGroup *group, Oid relid, XLogRecPtr lsn, XLogRecPtr commit_lsn)
+{
+	const AwaitedTable *table =
+		hash_search(awaited_tables, &(AwaitedKey){group->id, relid}, HASH_FIND, NULL);
+	ListCell *cell;
+
+	foreach(cell, table ? table->ranges : NIL)
+	{
+		const AwaitedRange *range = lfirst(cell);
+
+		if (lsn >= range->from_lsn &&
+			(XLogRecPtrIsInvalid(range->until_lsn) || commit_lsn < range->until_lsn))
+			return true;
+	}
+	return false;
+}
+
+bool
+ces_table_is_awaited(const CesGroup *group, Oid relid)
+{
+	return is_passed_over(group, relid, PG_UINT64_MAX, PG_UINT64_MAX);
+}
+
 /* See CesChannel.screen. */
 static bool
 screen_row(CesChannel *channel, const CesTransaction *transaction, Oid relid, XLogRecPtr lsn)
 {
 	const CesGroup *group = ces_group_of_channel(channel);
 	CesHalt *halt = ces_halt_of(group);
-	const AwaitedTable *table;
 
 	/* No row shows a change after the halt.  The group must miss it, and come back for it. */
 	if (ces_group_is_halted(group))
 		return true;
 	if (halt != NULL)
 		ces_view_note_commit(halt->view, transaction->xid);
-
-	table = hash_search(awaited_tables, &(AwaitedKey){group->id, relid}, HASH_FIND, NULL);
-	return table == NULL || lsn < table->from_lsn;
+	return !is_passed_over(group, relid, lsn, transaction->commit_lsn);
 }
 
 /* Both workers call this right after ces_roster_reload(), in the same transaction. */
@@ -85,16 +113,22 @@ ces_awaited_tables_reload(CesDelivery *delivery)
 	foreach(cell, delivery->groups)
 		ces_cell_group(cell)->channel.screen = ces_halt_of(lfirst(cell)) ? screen_row : NULL;
 
-	ces_sql("SELECT * FROM ces_internal.awaited_tables", 0, NULL, NULL);
+	ces_sql("SELECT * FROM ces_internal.awaited_ranges", 0, NULL, NULL);
 	for (uint64 i = 0; i < SPI_processed; i++)
 	{
 		CesConfigScan row = {.descriptor = SPI_tuptable->tupdesc, .row = SPI_tuptable->vals[i]};
 		AwaitedKey key = {*DatumGetUUIDP(ces_config_value(&row, "group_id")),
 						  DatumGetObjectId(ces_config_value(&row, "relid"))};
 		CesGroup *group = ces_roster_find(delivery, &key.group_id);
-		AwaitedTable *table = hash_search(awaited_tables, &key, HASH_ENTER, NULL);
+		bool is_known;
+		AwaitedTable *table = hash_search(awaited_tables, &key, HASH_ENTER, &is_known);
+		MemoryContext previous = MemoryContextSwitchTo(delivery->config_memory);
+		AwaitedRange *range = palloc(sizeof(AwaitedRange));
 
-		table->from_lsn = DatumGetLSN(ces_config_value(&row, "replaces_changes_from"));
+		table->ranges = lappend(is_known ? table->ranges : NIL, range);
+		MemoryContextSwitchTo(previous);
+		range->from_lsn = DatumGetLSN(ces_config_value(&row, "from_lsn"));
+		range->until_lsn = DatumGetLSN(ces_config_value(&row, "until_lsn"));
 		if (group != NULL)
 			group->channel.screen = screen_row;
 	}

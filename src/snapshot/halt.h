@@ -39,5 +39,6 @@ extern void ces_halt_record(CesHalt *halt);
 extern void ces_halts_end_unused(void);
 
 extern void ces_awaited_tables_reload(CesDelivery *delivery);
+extern bool ces_table_is_awaited(const CesGroup *group, Oid relid);
 
 #endif

@@ -12,8 +12,13 @@ FROM ces_internal.unfinished_snapshots AS s
 LEFT JOIN ces.snapshot_halt AS h ON (h.group_id, h.lsn) = (s.group_id, s.halt_lsn)
 ORDER BY s.requested_lsn;
 
-CREATE VIEW ces_internal.awaited_tables AS
-SELECT group_id, relid, replaces_changes_from FROM ces_internal.unfinished_snapshots WHERE is_awaited;
+-- The changes that are no events.  The session that noted an interruption may not have seen the table's halt.
+CREATE VIEW ces_internal.awaited_ranges AS
+SELECT group_id, relid, replaces_changes_from AS from_lsn, NULL::pg_lsn AS until_lsn FROM ces_internal.awaited_tables
+UNION ALL
+SELECT group_id, relid, awaited_from, lsn FROM ces.interruption AS i
+WHERE awaited_from IS NOT NULL
+  AND NOT EXISTS (SELECT FROM ces.snapshot_cursor AS c WHERE (c.group_id, c.relid, c.table_id) = (i.group_id, i.relid, i.table_id));
 
 -- A zero stands for NULL in the positions.  An awaited table stays so only if is_awaited is true.
 CREATE FUNCTION ces_internal.record_snapshot(group_id uuid, relid oid, snapshot_id uuid, leaf oid, after bytea,
@@ -51,11 +56,13 @@ BEGIN
 END $$;
 
 -- The worker clears away its own rows; a session that did would make it wait for the commit.
-CREATE FUNCTION ces_internal.forget_dropped_groups() RETURNS void
+CREATE FUNCTION ces_internal.forget_leftovers() RETURNS void
 BEGIN ATOMIC
     DELETE FROM ces.snapshot_cursor AS c WHERE NOT EXISTS (SELECT FROM ces.group_config AS g WHERE g.group_id = c.group_id);
     DELETE FROM ces.snapshot_halt AS h
     WHERE NOT EXISTS (SELECT FROM ces_internal.unfinished_snapshots AS s WHERE (s.group_id, s.halt_lsn) = (h.group_id, h.lsn));
+    DELETE FROM ces.interruption AS i
+    WHERE i.lsn <= (SELECT p.lsn FROM ces.progress AS p JOIN ces.feature AS f ON f.run_id = p.id WHERE f.name = 'stream');
     DELETE FROM ces.progress AS p
     WHERE p.id <> p.run_id AND NOT EXISTS (SELECT FROM ces.group_config AS g WHERE g.group_id = p.id)
       AND p.run_id = (SELECT f.run_id FROM ces.feature AS f WHERE f.name = 'stream');

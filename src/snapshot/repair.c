@@ -28,6 +28,7 @@
 #include "delivery/outlet.h"
 #include "delivery/roster.h"
 #include "event/encoder.h"
+#include "snapshot/halt.h"
 #include "snapshot/moment.h"
 #include "snapshot/repair.h"
 #include "snapshot/repair_queue.h"
@@ -220,8 +221,8 @@ repair_leaf(CesRepairBatch *batch, Relation leaf)
 	uint32 definition;
 	Oid index;
 
-	/* The group may no longer have these rows. */
-	if (prepared == NULL)
+	/* The group may no longer have these rows, or be about to get them all from a snapshot. */
+	if (prepared == NULL || ces_table_is_awaited(repairer.group, batch->relid))
 	{
 		batch->is_done = true;
 		return true;

@@ -1,7 +1,7 @@
 -- Starts, cancels and shows snapshots, which send a table's existing rows.
 
--- A request no longer counts once its table leaves the group, or is dropped while ces is not loaded.
-CREATE VIEW ces_internal.snapshots AS
+-- A request no longer counts once its table leaves the group.
+CREATE VIEW ces_internal.member_snapshots AS
 SELECT r.*, c.leaf, c.after, coalesce(c.rows_done, 0) AS rows_done, c.finished_at,
        c.start_lsn, c.halt_lsn, c.definition, c.files, m.ddl_events,
        r.replaces_changes_from IS NOT NULL
@@ -9,8 +9,15 @@ SELECT r.*, c.leaf, c.after, coalesce(c.rows_done, 0) AS rows_done, c.finished_a
                        WHERE (k.group_id, k.relid, k.table_id) = (r.group_id, r.relid, r.table_id)) AS is_awaited
 FROM ces.snapshot_request AS r
 JOIN ces.group_member AS m ON m.relid = r.relid::regclass AND m.group_id = r.group_id AND m.table_id = r.table_id
-LEFT JOIN ces.snapshot_cursor AS c ON (c.group_id, c.relid, c.snapshot_id) = (r.group_id, r.relid, r.snapshot_id)
-WHERE EXISTS (SELECT FROM pg_class WHERE oid = r.relid OFFSET 0);
+LEFT JOIN ces.snapshot_cursor AS c ON (c.group_id, c.relid, c.snapshot_id) = (r.group_id, r.relid, r.snapshot_id);
+
+-- A table that is dropped while ces is not loaded stays a member.
+CREATE VIEW ces_internal.snapshots AS
+SELECT * FROM ces_internal.member_snapshots AS s WHERE EXISTS (SELECT FROM pg_class WHERE oid = s.relid OFFSET 0);
+
+CREATE VIEW ces_internal.awaited_tables AS
+SELECT group_id, relid, replaces_changes_from FROM ces_internal.member_snapshots
+WHERE is_awaited AND finished_at IS NULL AND NOT cancelled;
 
 CREATE VIEW ces_internal.unfinished_snapshots AS
 SELECT * FROM ces_internal.snapshots WHERE finished_at IS NULL AND NOT cancelled ORDER BY requested_lsn;
@@ -66,6 +73,16 @@ BEGIN
     RETURN true;
 END $$;
 
+-- Call this before a table leaves its group, or stops being awaited other than at its halt.  The changes that were
+-- passed over must be passed over again after a crash, or the other events of their transactions would be renumbered.
+CREATE FUNCTION ces_internal.note_interruption(m ces.group_member) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO ces.interruption
+    VALUES (m.group_id, m.relid, ces_internal.wal_end(), m.table_id, pg_current_xact_id(),
+            (SELECT replaces_changes_from FROM ces_internal.awaited_tables WHERE group_id = m.group_id AND relid = m.relid::oid));
+END $$;
+
 -- A snapshot of the table that is still running starts over.  "is_added" says that the table has just joined the group.
 CREATE FUNCTION ces_internal.start_snapshot(g ces.group_config, member regclass, row_filter text DEFAULT NULL,
                                             exact boolean DEFAULT NULL, is_added boolean DEFAULT false,
@@ -101,6 +118,10 @@ BEGIN
         END IF;
     END IF;
 
+    -- A table that leaves and joins in one transaction must miss no change, as rows cannot show a delete.
+    is_added := is_added AND NOT EXISTS (SELECT FROM ces.interruption WHERE group_id = g.group_id AND relid = member::oid
+                                                                        AND transaction_id = pg_current_xact_id());
+    PERFORM ces_internal.note_interruption(m) WHERE former.is_awaited AND NOT exact;
     DELETE FROM ces.snapshot_request WHERE group_id = g.group_id AND relid = member;
     INSERT INTO ces.snapshot_request (group_id, relid, table_id, snapshot_id, requested_lsn, requested_at, cancelled, exact,
                                       replaces_changes_from, row_filter, filter_columns, filter_numbers)
@@ -154,6 +175,9 @@ LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM ces_internal.hold_members(g) WHERE member IS NULL;
     PERFORM ces_internal.abandon_snapshots(g, member, cause => 'the snapshot was cancelled when it');
+    PERFORM ces_internal.note_interruption(m)
+    FROM ces_internal.awaited_tables AS a JOIN ces.group_member AS m ON m.group_id = a.group_id AND m.relid = a.relid::regclass
+    WHERE a.group_id = g.group_id AND a.relid = coalesce(member, a.relid);
     UPDATE ces.snapshot_request SET cancelled = true WHERE group_id = g.group_id AND relid = coalesce(member, relid);
     PERFORM ces_internal.notify_workers();
 END $$;

@@ -1,5 +1,5 @@
--- Snapshots: sending a table's existing rows.  Sessions write the requests, and the worker the
--- cursors and halts, so that neither waits for the other.  None of these tables is dumped.
+-- Snapshots: sending a table's existing rows.  Sessions write the requests and interruptions, and
+-- the worker the cursors and halts, so that neither waits for the other.  None of these tables is dumped.
 
 CREATE TABLE ces.snapshot_request (
     group_id uuid,
@@ -45,3 +45,14 @@ CREATE TABLE ces.snapshot_halt (
     view bytea NOT NULL
 );
 COMMENT ON TABLE ces.snapshot_halt IS 'the moment at which a stream group stands while its exact snapshots are sent';
+
+CREATE TABLE ces.interruption (
+    group_id uuid,
+    relid oid,
+    lsn pg_lsn,
+    table_id uuid NOT NULL,
+    transaction_id xid8 NOT NULL,
+    awaited_from pg_lsn,            -- the request's replaces_changes_from, if the table was still awaited
+    PRIMARY KEY (group_id, relid, lsn)
+);
+COMMENT ON TABLE ces.interruption IS 'where a table left its stream group or gave up a snapshot, until the workers are past it';

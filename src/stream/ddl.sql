@@ -240,6 +240,8 @@ RETURN ces_internal.stream_changes(ddl);
 CREATE FUNCTION ces_internal.stream_after_ddl(ddl ces_internal.ddl) RETURNS void
 BEGIN ATOMIC
     SELECT ces_internal.stream_changes(ddl);
+    SELECT ces_internal.note_interruption(m) FROM ces.group_member AS m
+    WHERE relid = (ddl).relid AND (ddl).changes[1]->>'operation' = 'DROP_TABLE';
     DELETE FROM ces.group_member WHERE relid = (ddl).relid AND (ddl).changes[1]->>'operation' = 'DROP_TABLE';
 END;
 

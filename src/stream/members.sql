@@ -154,6 +154,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM ces_internal.claim_table(member);
     PERFORM ces_internal.abandon_snapshots(g, member) FROM ces.snapshot_request WHERE group_id = g.group_id AND relid = member;
+    PERFORM ces_internal.note_interruption(m) FROM ces.group_member AS m WHERE relid = member AND group_id = g.group_id;
     DELETE FROM ces.group_member WHERE relid = member AND group_id = g.group_id;
     PERFORM ces_internal.untrack_table(member, 'stream', g.name);
 END $$;

@@ -58,7 +58,7 @@ reload(CesDelivery *delivery)
 		return;
 	ces_snapshots_reload(scheduler);
 	ces_heartbeats_reload(delivery);
-	ces_sql("SELECT ces_internal.forget_dropped_groups()", 0, NULL, NULL);
+	ces_sql("SELECT ces_internal.forget_leftovers()", 0, NULL, NULL);
 	ces_sql("SELECT ces_internal.reseal_secrets()", 0, NULL, NULL);
 }
 

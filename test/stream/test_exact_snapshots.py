@@ -98,6 +98,57 @@ def test_a_first_snapshot_replaces_the_changes_before_its_moment(db, mock):
     ]
 
 
+def test_a_table_that_is_added_back_at_once_misses_no_delete(db, mock):
+    """Its consumers have rows already, and a snapshot would not tell them which are gone."""
+    fill(db, rows=2)
+    group = Stream.create(db, mock, "t")
+    db.call("ces.pause_stream_group", group.group)
+    with db.connection.transaction():
+        group.remove("t")
+        group.add("t", snapshot=1)
+    db.execute("DELETE FROM t WHERE id = 2")
+    db.call("ces.resume_stream_group", group.group)
+    assert [(is_snapshot(e), e.operation) for e in group.events()] == [
+        (False, "DEL"),
+        (True, "INS"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "SELECT ces.cancel_snapshot('{group}')",
+        "SELECT ces.snapshot('{group}', 't', exact => 0)",
+        "SELECT sys.sp_remove_object_from_event_stream_group('{group}', 't')",
+        "DROP TABLE t",
+    ],
+    ids=["cancel", "converge", "remove", "drop"],
+)
+def test_giving_up_a_first_snapshot_renumbers_no_event(db, mock, ending):
+    """The worker may have passed over the table's changes already, and read them again later."""
+    db.execute("CREATE TABLE t (id int); CREATE TABLE other (id int)")
+    group = Stream.create(db, mock, "other", ddl_events=1)
+    db.call("ces.pause_stream_group", group.group)
+    group.add("t", snapshot=1)
+    db.execute("ALTER TABLE t ADD PRIMARY KEY (id)")
+    db.execute("INSERT INTO t VALUES (1); INSERT INTO other VALUES (1)")
+    db.execute(ending.format(group=group.group))
+    if "snapshot" in ending:
+        db.execute("INSERT INTO t VALUES (2)")
+    db.call("ces.resume_stream_group", group.group)
+
+    changes = [e for e in group.events() if e.operation == "INS" and not is_snapshot(e)]
+    later = [("2", 1)] if "snapshot" in ending else []
+    assert [(e.current["id"], e.position[1]) for e in changes] == [("1", 1), *later]
+    assert changes[0].source["tbl"] == "other"
+
+    def is_forgotten():
+        db.call("ces.resume_stream_group", group.group)
+        return db.value("SELECT count(*) FROM ces.interruption") == 0
+
+    wait_until(is_forgotten)
+
+
 def test_each_row_comes_once_under_live_writes(db, mock):
     fill(db, rows=ROWS // 4)
     group = Stream.create(db, mock, partitions=3)

@@ -276,6 +276,17 @@ def test_an_exact_snapshot_lets_the_repairs_go_first(db, docs, mock):
     assert check_copy(docs) == ["UPD -doc", "repair"]
 
 
+def test_no_repair_comes_before_a_first_exact_snapshot(db, docs):
+    """The row would come twice, or stay with consumers if it were deleted in between."""
+    pause(docs)
+    db.execute("UPDATE t SET n = 1")
+    db.execute("VACUUM FULL t")
+    docs.remove("t")
+    docs.add("t", excluded_columns="id", snapshot=1)
+    resume(docs)
+    assert [e.operation for e in docs.events()] == ["UPD", "INS"]
+
+
 def test_a_value_that_no_group_gets_is_not_missed(db, mock):
     create_documents(db, rows=2)
     stream = by_key(db, mock, options={"excluded_columns": "doc", "row_filter": "id = 1"})
