@@ -2,6 +2,7 @@
 
 import re
 import time
+import traceback
 from collections import Counter
 from dataclasses import dataclass, field
 from random import Random
@@ -69,6 +70,9 @@ def _live(site, history, steps_of):
         history.violation = violation
     except (psycopg.Error, TimeoutError) as error:
         history.violation = Violation(f"a DBA's step failed: {type(error).__name__}", error)
+    except Exception:
+        # Its script is needed just as much, and the other histories must still be lived.
+        history.violation = Violation("the campaign failed", traceback.format_exc())
     finally:
         world.close()
 
