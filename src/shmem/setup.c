@@ -68,6 +68,7 @@ attach_shared_memory(void)
 		memset(ces_shared, 0, shared_size());
 		ces_shared->lock = &GetNamedLWLockTranche("ces")->lock;
 		ces_shared->created_at = GetCurrentTimestamp();
+		pg_atomic_init_u64(&ces_shared->outdated_reload_time, 0);
 		pg_atomic_init_u32(&ces_shared->configuration_commits, 0);
 		for (int i = 0; i < max_replication_slots; i++)
 			init_status(&ces_shared->statuses[i]);

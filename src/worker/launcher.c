@@ -167,6 +167,7 @@ ces_launcher_main(Datum argument)
 		if (ConfigReloadPending)
 		{
 			ConfigReloadPending = false;
+			pg_atomic_write_u64(&ces_shared->outdated_reload_time, PgReloadTime);
 			ProcessConfigFile(PGC_SIGHUP);
 		}
 

@@ -58,12 +58,27 @@ ces_worker_prepare_to_sleep(CesWorker *worker)
 	AddWaitEventToSet(worker->wait_set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
 }
 
+/*
+ * The server drops a SIGHUP that comes while it starts a worker, but the launcher has had it.  This
+ * answers true only once, because a reload that fails leaves PgReloadTime as it was.
+ */
+static bool
+has_missed_reload(void)
+{
+	static TimestampTz judged = 0;
+	TimestampTz outdated = (TimestampTz) pg_atomic_read_u64(&ces_shared->outdated_reload_time);
+	bool is_news = outdated != judged;
+
+	judged = outdated;
+	return is_news && PgReloadTime <= outdated;
+}
+
 /* Call this on each turn of the loop; it also handles interrupts and reloads the settings. */
 bool
 ces_worker_should_stop(void)
 {
 	CHECK_FOR_INTERRUPTS();
-	if (ConfigReloadPending)
+	if (has_missed_reload() || ConfigReloadPending)
 	{
 		ConfigReloadPending = false;
 		ProcessConfigFile(PGC_SIGHUP);

@@ -1,5 +1,7 @@
 """Slots and workers come and go with the transactions and the databases that own them."""
 
+import os
+import signal
 import threading
 from contextlib import suppress
 
@@ -7,6 +9,7 @@ import psycopg
 import pytest
 
 from harness import Database, Stream, wait_until
+from harness.capture import Capture
 from harness.major_upgrade import pg_upgrade, run_pg_upgrade
 
 SLOTS = "SELECT count(*) FROM pg_replication_slots WHERE database = %s"
@@ -227,3 +230,16 @@ def test_a_worker_may_end_inside_its_own_write(streaming):
         wait_until(lambda: db.value("SELECT pg_blocking_pids(%s)", pid))
         assert db.call("pg_terminate_backend", pid, 10_000)
     assert len(streaming.events()) == 2
+
+
+def test_workers_that_miss_the_signal_reload_all_the_same(new_cluster, mock):
+    """The server drops a SIGHUP that comes while it starts a worker."""
+    db = new_cluster().create_database()
+    db.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    Stream.create(db, mock, "t").wait_for_delivery()
+    Capture.create(db, "t").scan()
+
+    db.execute("ALTER SYSTEM SET ces.workers_enabled = off")
+    launcher = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'ces launcher'"
+    os.kill(db.value(launcher), signal.SIGHUP)
+    wait_until(lambda: db.value(WORKERS, db.name) == 0, what="the workers to end")
