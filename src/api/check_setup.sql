@@ -93,6 +93,20 @@ BEGIN ATOMIC
     WHERE c.relpersistence = 'u' AND c.relkind = 'r' ORDER BY c.relname;
 END;
 
+-- Such a server also leaves a new partition or child with the default identity.  This locks none of them.
+CREATE FUNCTION ces_internal.check_old_rows() RETURNS SETOF ces_internal.finding STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE heir (relid, needs_full) AS (
+        SELECT relid::oid, needs_full_identity FROM ces.tracker
+        UNION
+        SELECT inhrelid, needs_full FROM pg_inherits JOIN heir ON inhparent = relid)
+    SELECT 'old rows', 'error', format('Table %s is tracked but logs too little of its old rows.', c.oid::regclass),
+           format('ALTER TABLE %s REPLICA IDENTITY FULL', c.oid::regclass), 'at once'
+    FROM heir JOIN pg_class AS c ON c.oid = heir.relid
+    WHERE c.relkind = 'r' AND c.relreplident <> 'f'
+    GROUP BY c.oid HAVING bool_or(needs_full) OR ces_internal.own_identity_index(c.oid) IS NULL;
+END;
+
 CREATE FUNCTION ces_internal.check_capture() RETURNS ces_internal.finding STABLE
 RETURN coalesce((SELECT ('capture', 'error', 'Change data capture is stopped: ' || s.last_error,
                          CASE WHEN f.is_prepared THEN 'SELECT ces.finish_upgrade()'
@@ -117,6 +131,7 @@ BEGIN
     RETURN QUERY SELECT * FROM ces_internal.check_publications();
     RETURN QUERY SELECT * FROM ces_internal.check_identities();
     RETURN QUERY SELECT * FROM ces_internal.check_logging();
+    RETURN QUERY SELECT * FROM ces_internal.check_old_rows();
     RETURN QUERY SELECT * FROM ces_internal.check_stream_groups();
     RETURN QUERY SELECT * FROM ces_internal.check_snapshots();
     RETURN QUERY SELECT * FROM ces_internal.check_compaction();

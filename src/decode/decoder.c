@@ -263,6 +263,14 @@ note_skipped(Decoder *decoder, ReorderBufferTXN *txn, CesRelation *entry, Relati
 		ces_untracked_add(decoder->untracked, relation, lsn);
 }
 
+/* Whether a stream cannot tell which row has changed.  Capture needs more, and checks that itself. */
+static inline bool
+names_no_row(const Decoder *decoder, Relation relation, const CesChange *change)
+{
+	return change->operation != CES_INSERT && change->old == NULL &&
+		   decoder->missed.feature == CES_STREAM && !OidIsValid(RelationGetReplicaIndex(relation));
+}
+
 static inline void
 handle_change(Decoder *decoder, ReorderBufferTXN *txn, Relation relation, const CesChange *change)
 {
@@ -289,6 +297,14 @@ handle_change(Decoder *decoder, ReorderBufferTXN *txn, Relation relation, const 
 	}
 	else if (entry->prepared != NULL)
 	{
+		if (unlikely(names_no_row(decoder, relation, change)))
+		{
+			if (!entry->lacks_old_rows)
+				ces_missed_note_no_identity(&decoder->missed, relation);
+			entry->lacks_old_rows = true;
+			if (change->operation == CES_DELETE)
+				return;
+		}
 		if (!decoder->has_begun)
 			begin_for_sink(decoder, txn);
 		send_row(decoder, entry->prepared, relation, change);
@@ -389,7 +405,7 @@ on_commit(LogicalDecodingContext *context, ReorderBufferTXN *txn, XLogRecPtr com
 	CesScanCounts *counts = &decoder->counts;
 	MemoryContext previous;
 
-	if (unlikely(rbtxn_has_catalog_changes(txn)))
+	if (unlikely(rbtxn_has_catalog_changes(txn) || decoder->missed.losses != NIL))
 	{
 		previous = MemoryContextSwitchTo(decoder->scratch);
 		settle_truncations(decoder, txn);

@@ -125,6 +125,14 @@ ces_missed_note_rewrite(CesMissed *missed, Oid relid)
 		add_losses(missed, ces_inheritance(relid, NULL), WAS_UNLOGGED);
 }
 
+/* Call this for an update or a delete in a table that has no replica identity. */
+void
+ces_missed_note_no_identity(CesMissed *missed, Relation leaf)
+{
+	add_losses(missed, ces_lineage(leaf),
+			   "a part of the table logs no old rows, until it gets REPLICA IDENTITY FULL");
+}
+
 static void
 compare_table(CesMissed *missed, const ReorderBufferTXN *txn, Oid relid, Snapshot before)
 {

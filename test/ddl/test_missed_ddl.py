@@ -107,6 +107,28 @@ def test_a_table_left_unlogged_is_named_and_its_snapshot_has_its_rows(new_cluste
     assert db.column(fixes) == []
 
 
+def test_a_partition_made_unseen_lacks_old_rows_and_says_so(new_cluster, mock):
+    cluster = new_cluster()
+    db = cluster.create_database()
+    db.execute(FAMILY.format("t"))
+    stream = Stream.create(db, mock, "t")
+    capture = Capture.create(db, "t")
+    with without_ces(cluster):
+        db.execute("CREATE TABLE t_3 PARTITION OF t FOR VALUES IN (3)")
+    db.execute("INSERT INTO t VALUES (3, 1), (3, 2), (3, 3)")
+    for value in 1, 2:
+        db.execute("DELETE FROM t_3 WHERE v = %s", value)
+    capture.scan()
+    wait_until(lambda: gaps(db, "stream"))
+
+    fixes = "SELECT fix FROM ces.check_setup() WHERE check_name = 'old rows'"
+    db.execute(db.value(fixes))
+    assert db.column(fixes) == []
+    db.execute("DELETE FROM t_3")
+    assert [e.old for e in stream.events() if e.operation == "DEL"] == [{"id": "3", "v": "3"}]
+    assert gaps(db, "stream") == gaps(db, "cdc") == ["public.t"]
+
+
 def test_the_snapshot_of_a_table_dropped_unseen_ends(new_cluster, mock):
     cluster = new_cluster()
     db = cluster.create_database()

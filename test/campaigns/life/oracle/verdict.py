@@ -28,7 +28,7 @@ def follow_advice(world):
     """Runs the statements that ces.check_setup() gives for what is stopped."""
     world.finish_open()
     findings = """SELECT detail, fix FROM ces.check_setup()
-                  WHERE check_name IN ('stream groups', 'capture', 'unlogged tables')
+                  WHERE check_name IN ('stream groups', 'capture', 'unlogged tables', 'old rows')
                     AND status = 'error'"""
     for detail, fix in world.db.rows(findings):
         if not fix:
