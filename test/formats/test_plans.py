@@ -17,13 +17,17 @@ def frozen(stream):
     """Lets a backlog build up for a worker that keeps its plans."""
     pid = stream.worker_pid()
 
+    def is_asleep():
+        query = "SELECT wait_event_type = 'Extension' FROM pg_stat_activity WHERE pid = %s"
+        return stream.db.value(query, pid)
+
     def stop_while_asleep():
         """Anywhere else it might hold a lock that the test needs."""
         os.kill(pid, signal.SIGCONT)
+        wait_until(is_asleep)
         os.kill(pid, signal.SIGSTOP)
         wait_until(lambda: is_stopped(pid))
-        query = "SELECT wait_event_type = 'Extension' FROM pg_stat_activity WHERE pid = %s"
-        return stream.db.value(query, pid)
+        return is_asleep()
 
     try:
         wait_until(stop_while_asleep)
