@@ -263,7 +263,7 @@ note_skipped(Decoder *decoder, ReorderBufferTXN *txn, CesRelation *entry, Relati
 		ces_untracked_add(decoder->untracked, relation, lsn);
 }
 
-/* Whether a stream cannot tell which row has changed.  Capture needs more, and checks that itself. */
+/* Whether a stream cannot tell which row has changed.  Capture has a stricter check of its own. */
 static inline bool
 names_no_row(const Decoder *decoder, Relation relation, const CesChange *change)
 {

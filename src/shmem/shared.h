@@ -81,7 +81,7 @@ typedef struct CesShared
 	LWLock *lock;
 	Latch *launcher_latch;
 	TimestampTz created_at;
-	pg_atomic_uint64 outdated_reload_time; /* settings loaded by then have been reloaded since */
+	pg_atomic_uint64 outdated_reload_time;	/* settings loaded by then are out of date */
 	pg_atomic_uint32 configuration_commits; /* under way, and not yet announced */
 	int status_count;
 	CesStatus statuses[FLEXIBLE_ARRAY_MEMBER];
