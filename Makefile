@@ -3,6 +3,8 @@
 SOURCE_DIR := $(realpath $(or $(VPATH),$(dir $(firstword $(MAKEFILE_LIST)))))
 ifneq ($(SOURCE_DIR),$(realpath .))
 TOP := $(SOURCE_DIR)/
+# PGXS sets this only if PostgreSQL itself was built in another directory.
+VPATH := $(SOURCE_DIR)
 else
 TOP :=
 endif
