@@ -46,7 +46,7 @@ end_report(Producer *producer)
 }
 
 static void
-end_probe(CesSender *sender)
+release_probe(CesSender *sender)
 {
 	Producer *producer = (Producer *) sender;
 
@@ -61,7 +61,7 @@ close_sender(CesSender *sender)
 	Producer *producer = (Producer *) sender;
 
 	end_report(producer);
-	end_probe(sender);
+	release_probe(sender);
 	ces_carriers_close(&producer->carriers);
 	ces_client_close(&producer->client, producer->memory);
 }
@@ -254,6 +254,21 @@ read_probe(CesSender *sender, CesTopicWriter *writer, CesFault *fault)
 		return true;
 	}
 	return false;
+}
+
+/*
+ * A broker that is shutting down may answer that there are no brokers.  From 2.10 on librdkafka
+ * then forgets them all, ours included, and never connects again.
+ */
+static void
+end_probe(CesSender *sender)
+{
+	const CesKafkaConnection *connection = (const CesKafkaConnection *) sender->connection;
+
+	if (probe_state(sender) == CES_PROBE_UNANSWERED)
+		rd_kafka_brokers_add(((Producer *) sender)->client.handle,
+							 ces_kafka_property(connection, "bootstrap.servers"));
+	release_probe(sender);
 }
 
 static void
