@@ -149,6 +149,7 @@ def test_missing_rights_stop_the_group_until_they_are_granted(site, allowed):
 
 @pytest.mark.long
 @pytest.mark.alone
+@pytest.mark.timeout(180, func_only=True)  # Its turn may be long in coming.
 def test_two_thousand_new_topics(new_cluster):
     count = 2000
     db = new_cluster({"max_locks_per_transaction": 1024}).create_database()

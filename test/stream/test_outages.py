@@ -86,6 +86,7 @@ def test_refused_batch_is_sent_again(db, mock):
 
 
 @pytest.mark.alone
+@pytest.mark.timeout(180, func_only=True)  # Its turn may be long in coming.
 @pytest.mark.parametrize(
     ("rows", "options"),
     [(6000, {}), (40_000, {"encoding": "Debezium", "format_options": "flatten=true"})],
