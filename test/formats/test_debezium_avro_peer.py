@@ -147,8 +147,7 @@ def compare_topic(kafka, reader, debezium, topic):
 
 
 @pytest.mark.timeout(1200)
-def test_schemas_and_records_are_debeziums(kafka, db, apicurio):
-    """The database ends before the topics are deleted, or a heartbeat would make one again."""
+def test_schemas_and_records_are_debeziums(db, kafka, apicurio):
     tables = create_avro_tables(db)
     reader = Reader.of_url(apicurio.url)
     unicode_names = {f"{kind}.name.adjustment.mode": "avro_unicode" for kind in ("schema", "field")}
@@ -195,7 +194,7 @@ def confluents_values(apicurio, records):
 
 
 @pytest.mark.timeout(900)
-def test_confluents_deserializer_across_changes_and_outages(kafka, db, apicurio):
+def test_confluents_deserializer_across_changes_and_outages(db, kafka, apicurio):
     tables = create_avro_tables(db)
     table_names = [*tables, "defaults"]
     for name in table_names:

@@ -221,8 +221,7 @@ def connect(_shared_kafka):
 
 
 @pytest.mark.timeout(900)
-def test_every_option(kafka, db, connect):
-    """The database ends before the topics are deleted, or a heartbeat would make one again."""
+def test_every_option(db, kafka, connect):
     tables = create_tables(db)
     names = [*tables, "defaults"]
     for topic in HEARTBEAT_TOPICS:
