@@ -81,6 +81,7 @@ def test_the_cleanup_job_blocks_nobody(db, capture):
         db.call("sys.sp_cdc_start_job", "cleanup")
         wait_until(lambda: stored(capture) == [4, 5])
         insert_each(capture, [6])
+        assert stored(locked) == [1]
         assert reader.execute(query, [old_min, lsns[-1]]).fetchone() == (6,)
 
     assert capture.min_lsn() == locked.min_lsn() == lsns[4]
@@ -89,7 +90,6 @@ def test_the_cleanup_job_blocks_nobody(db, capture):
     assert lsns[4].hex() in refusal.value.diag.message_hint
 
     # What was locked keeps cleanup due, so the next look at the jobs starts it again.
-    assert stored(locked) == [1]
     db.call("sys.sp_cdc_change_job", "cleanup", retention=60)
     wait_until(lambda: db.value("SELECT min(start_lsn) FROM cdc.lsn_time_mapping") == lsns[4])
     assert stored(locked) == []
