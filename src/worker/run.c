@@ -82,7 +82,12 @@ open_run(CesWorker *worker)
 	is_enabled = look_up_run(worker, &problem);
 	if (!is_enabled || problem)
 	{
-		/* The transaction that made the slot may not have committed yet. */
+		/*
+		 * The transaction that made the slot may not have committed yet.  It may come to need our
+		 * tables, as DROP EXTENSION does, so we wait for it with none of them locked.
+		 */
+		ces_worker_commit_transaction();
+		ces_worker_begin_transaction();
 		ces_lock_configuration(ShareLock);
 		is_enabled = look_up_run(worker, &problem);
 	}

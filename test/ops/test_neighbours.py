@@ -164,6 +164,20 @@ def test_schemas_that_exist_are_used_and_left_behind(new_db):
     assert db.value("TABLE sys.dual") == "X"
 
 
+@pytest.mark.parametrize("routine", ["sys.sp_enable_event_stream", "sys.sp_cdc_enable_db"])
+def test_a_worker_that_waits_to_start_does_not_hold_up_dropping_the_extension(db, routine):
+    # It has looked for a deadlock by then, so it would be the session that found one.
+    is_waiting = """
+        SELECT FROM pg_locks JOIN pg_database AS d ON d.oid = database
+        WHERE datname = current_database() AND waitstart < clock_timestamp() - interval '300 ms'"""
+    with db.connect(autocommit=False) as session:
+        session.execute(f"SELECT {routine}()")
+        wait_until(lambda: db.value(f"SELECT EXISTS ({is_waiting})"))
+        session.execute("DROP EXTENSION ces")
+    slots = "SELECT count(*) FROM pg_replication_slots WHERE database = current_database()"
+    wait_until(lambda: db.value(slots) == 0)
+
+
 @pytest.mark.parametrize(
     ("setup", "reason"),
     [
