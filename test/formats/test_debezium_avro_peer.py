@@ -151,9 +151,9 @@ def test_schemas_and_records_are_debeziums(db, kafka, apicurio):
     tables = create_avro_tables(db)
     reader = Reader.of_url(apicurio.url)
     unicode_names = {f"{kind}.name.adjustment.mode": "avro_unicode" for kind in ("schema", "field")}
-    # An earlier test's last heartbeat may have made one of these again.
-    for topic in {*HEARTBEAT_TOPICS, *(f"real.{t}" for t in HEARTBEAT_TOPICS)} - {*kafka.topics()}:
+    for topic in HEARTBEAT_TOPICS:
         kafka.create_topic(topic)
+        kafka.create_topic(f"real.{topic}")
 
     found = []
     with Connect(kafka, with_avro=True) as connect, ExitStack() as connectors:

@@ -47,6 +47,7 @@ _PROPERTIES: Mapping[str, str | int] = {
 # Of a record batch: its length after the first 12 bytes, its attributes, its last record's index,
 # its producer's id.
 _BATCH_HEADER = struct.Struct(">8xi9xhi16xq")
+_BROKERS_OWN_TOPICS = {"__consumer_offsets", "__transaction_state"}
 _CODECS = ("none", "gzip", "snappy", "lz4", "zstd")
 
 
@@ -144,7 +145,7 @@ class Kafka(Server, Broker):
 
     def topics(self) -> list[str]:
         names = self.admin.list_topics(timeout=TIMEOUT).topics
-        return [name for name in names if not name.startswith("__")]
+        return [name for name in names if name not in _BROKERS_OWN_TOPICS]
 
     def create_topic(
         self, topic: str, partitions: int = 1, config: Mapping[str, str] | None = None
