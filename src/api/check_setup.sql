@@ -104,7 +104,7 @@ BEGIN ATOMIC
            format('ALTER TABLE %s REPLICA IDENTITY FULL', c.oid::regclass), 'at once'
     FROM heir JOIN pg_class AS c ON c.oid = heir.relid
     WHERE c.relkind = 'r' AND c.relreplident <> 'f'
-    GROUP BY c.oid HAVING bool_or(needs_full) OR ces_internal.own_identity_index(c.oid) IS NULL;
+    GROUP BY c.oid HAVING bool_or(needs_full) OR ces_internal.key_identity_shortfall(c.oid) IS NOT NULL;
 END;
 
 CREATE FUNCTION ces_internal.check_capture() RETURNS ces_internal.finding STABLE
