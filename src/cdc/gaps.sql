@@ -17,26 +17,14 @@ BEGIN
                      WHERE g.instance = i.name AND (g.to_lsn < whole_from.to_lsn) IS NOT FALSE ORDER BY g.to_lsn DESC LIMIT 1));
 END $$;
 
--- Capture calls this for changes that it could not store.  A cause that lasts makes one gap an hour,
--- not one for each transaction.
-CREATE FUNCTION ces_internal.cdc_record_loss(change_table regclass, reason text, from_lsn bytea, to_lsn bytea,
+-- Capture calls this for changes that it could not store.
+CREATE FUNCTION ces_internal.cdc_record_loss(target regclass, reason text, from_lsn bytea, to_lsn bytea,
                                              is_lasting boolean) RETURNS void
-LANGUAGE plpgsql AS $$
-#variable_conflict use_variable
-DECLARE
-    i ces.capture_instance := (SELECT c FROM ces.capture_instance AS c WHERE c.change_table = change_table);
-BEGIN
-    UPDATE ces.gap SET to_lsn = to_lsn
-    WHERE gap_id = (SELECT g.gap_id FROM ces.gap AS g
-                    WHERE (g.feature, g.name, g.reason) = ('cdc', i.name, reason) AND g.to_lsn <= to_lsn
-                      AND (g.from_lsn = from_lsn
-                           OR is_lasting AND g.from_lsn > i.enable_lsn AND g.recorded_at > now() - interval '1 hour')
-                    LIMIT 1 FOR UPDATE SKIP LOCKED);
-    IF NOT FOUND AND i.name IS NOT NULL THEN
-        INSERT INTO ces.gap (feature, name, object_name, reason, from_lsn, to_lsn)
-        VALUES ('cdc', i.name, format('%I.%I', i.source_schema, i.source_table), reason, from_lsn, to_lsn);
-    END IF;
-END $$;
+BEGIN ATOMIC
+    SELECT ces_internal.record_loss('cdc', i.name, format('%I.%I', i.source_schema, i.source_table), reason, is_lasting,
+                                    from_lsn, to_lsn, since => i.enable_lsn)
+    FROM ces.capture_instance AS i WHERE i.change_table = target;
+END;
 
 -- A statement records its gap where the log stands, but consumers can read past that before it
 -- commits.  So capture moves the gap to the commit, unless its instance has since been replaced.

@@ -299,9 +299,9 @@ handle_change(Decoder *decoder, ReorderBufferTXN *txn, Relation relation, const 
 	{
 		if (unlikely(names_no_row(decoder, relation, change)))
 		{
-			if (!entry->lacks_old_rows)
+			if (entry->unnamed_in != txn->xid)
 				ces_missed_note_no_identity(&decoder->missed, relation);
-			entry->lacks_old_rows = true;
+			entry->unnamed_in = txn->xid;
 			if (change->operation == CES_DELETE)
 				return;
 		}

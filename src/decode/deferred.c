@@ -8,15 +8,17 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "catalog/config.h"
+#include "common/lsn.h"
 #include "decode/deferred.h"
 
-#define MAX_ARGUMENTS 5
+#define MAX_ARGUMENTS 6
 
 typedef struct Deferred
 {
@@ -51,6 +53,41 @@ ces_defer_sql(const char *statement, int nargs, const Oid *types, const Datum *v
 	}
 	waiting = lappend(waiting, deferred);
 	MemoryContextSwitchTo(previous);
+}
+
+static bool
+begins_with(const Deferred *deferred, const char *statement, int count, const Datum *values)
+{
+	bool is_alike = deferred->statement == statement;
+
+	for (int i = 0; i < count && is_alike; i++)
+		is_alike = datumIsEqual(deferred->values[i], values[i], get_typbyval(deferred->types[i]),
+								get_typlen(deferred->types[i]));
+	return is_alike;
+}
+
+/*
+ * The same, for an event that may come with every transaction.  The last two values are the ends
+ * of a range, as full LSNs.  If the statement waits with the same other values, its range grows.
+ */
+void
+ces_defer_range_sql(const char *statement, int nargs, const Oid *types, const Datum *values)
+{
+	ListCell *cell;
+
+	Assert(types[nargs - 1] == BYTEAOID);
+	foreach(cell, waiting)
+	{
+		Deferred *deferred = lfirst(cell);
+
+		if (begins_with(deferred, statement, nargs - 2, values))
+		{
+			memcpy(DatumGetPointer(deferred->values[nargs - 1]), DatumGetPointer(values[nargs - 1]),
+				   VARHDRSZ + CES_LSN_SIZE);
+			return;
+		}
+	}
+	ces_defer_sql(statement, nargs, types, values);
 }
 
 /* The caller is in a transaction of the worker's own. */

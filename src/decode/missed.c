@@ -29,6 +29,7 @@
 
 #define UNSEEN " while ces was not loaded"
 #define WAS_UNLOGGED "the table, or a part of it, was unlogged until now"
+#define LOGS_NO_OLD_ROWS "a part of the table logs no old rows, until it gets REPLICA IDENTITY FULL"
 
 void
 ces_missed_begin(CesMissed *missed)
@@ -129,8 +130,14 @@ ces_missed_note_rewrite(CesMissed *missed, Oid relid)
 void
 ces_missed_note_no_identity(CesMissed *missed, Relation leaf)
 {
-	add_losses(missed, ces_lineage(leaf),
-			   "a part of the table logs no old rows, until it gets REPLICA IDENTITY FULL");
+	add_losses(missed, ces_lineage(leaf), LOGS_NO_OLD_ROWS);
+}
+
+/* Whether later transactions will have a loss for the same reason. */
+bool
+ces_missed_is_lasting(const char *reason)
+{
+	return strcmp(reason, LOGS_NO_OLD_ROWS) == 0;
 }
 
 static void

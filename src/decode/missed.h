@@ -27,6 +27,7 @@ extern void ces_missed_begin(CesMissed *missed);
 extern void ces_missed_note_catalog_change(CesMissed *missed, Relation table);
 extern void ces_missed_note_rewrite(CesMissed *missed, Oid relid);
 extern void ces_missed_note_no_identity(CesMissed *missed, Relation leaf);
+extern bool ces_missed_is_lasting(const char *reason);
 extern void ces_missed_conclude(CesMissed *missed, const ReorderBufferTXN *txn);
 
 #endif

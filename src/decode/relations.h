@@ -17,7 +17,7 @@ typedef struct CesRelation
 	bool is_untracked;		  /* by the log alone, so only a later record can change that */
 	void *prepared;			  /* the sink's plan; NULL if it skips the table */
 	TransactionId skipped_in; /* the latest transaction with a row that it skipped */
-	bool lacks_old_rows;	  /* and that loss has been reported */
+	TransactionId unnamed_in; /* and the latest with a change that did not name its row */
 
 	/* The rest is private to relations.c. */
 	bool has_dependents;  /* other tables' plans were made from this one */

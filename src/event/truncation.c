@@ -14,13 +14,17 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/timestamp.h"
 
 #include "catalog/groups.h"
 #include "common/lsn.h"
 #include "decode/deferred.h"
 #include "decode/lineage.h"
+#include "decode/missed.h"
 #include "event/truncation.h"
 #include "format/format.h"
+
+#define WARNING_INTERVAL_MS (60 * 1000)
 
 typedef struct Truncation
 {
@@ -83,25 +87,43 @@ ces_truncation_note_loss(const CesControl *loss)
 	note_for_groups(loss->relid, loss->name, loss->payload);
 }
 
+/* A lasting loss must not fill the log.  All of one transaction's losses get the same answer. */
+static bool
+is_warning_due(const CesTransaction *transaction)
+{
+	static CesTransaction warned;
+
+	if (TimestampDifferenceExceeds(warned.local_commit_time, transaction->local_commit_time,
+								   WARNING_INTERVAL_MS))
+		warned = *transaction;
+	return warned.commit_lsn == transaction->commit_lsn;
+}
+
 /* A slot's own client cannot have anything written for it. */
 static void
 record(const Truncation *truncation, const CesTransaction *transaction)
 {
 	const char *reason = truncation->reason ? truncation->reason
 											: "the table was truncated while ces was not loaded";
-	CesLsn lsn;
+	bool is_lasting = ces_missed_is_lasting(reason);
+	CesLsn space;
+	Datum lsn = ces_lsn_set(&space, transaction->epoch, transaction->commit_lsn);
 
-	ereport(WARNING, (errmsg("stream group \"%s\" misses changes to table %s", truncation->group,
-							 truncation->table),
-					  errdetail("The cause is that %s.", reason)));
+	if (!is_lasting || is_warning_due(transaction))
+		ereport(WARNING, (errmsg("stream group \"%s\" misses changes to table %s",
+								 truncation->group, truncation->table),
+						  errdetail("The cause is that %s.", reason)));
 	if (MyBgworkerEntry == NULL || strcmp(MyBgworkerEntry->bgw_library_name, "ces") != 0)
 		return;
 
-	ces_defer_sql("SELECT ces_internal.record_missed_ddl($1, $2, $3, $4)", 4,
-				  (Oid[]){TEXTOID, TEXTOID, TEXTOID, BYTEAOID},
-				  (Datum[]){CStringGetTextDatum(truncation->group),
-							CStringGetTextDatum(truncation->table), CStringGetTextDatum(reason),
-							ces_lsn_set(&lsn, transaction->epoch, transaction->commit_lsn)});
+	(is_lasting
+		 ? ces_defer_range_sql
+		 : ces_defer_sql)("SELECT ces_internal.record_loss('stream', $1, $2, $3, $4, $5, $6)", 6,
+						  (Oid[]){TEXTOID, TEXTOID, TEXTOID, BOOLOID, BYTEAOID, BYTEAOID},
+						  (Datum[]){CStringGetTextDatum(truncation->group),
+									CStringGetTextDatum(truncation->table),
+									CStringGetTextDatum(reason), BoolGetDatum(is_lasting), lsn,
+									lsn});
 }
 
 /* Call this at a commit.  With NULL, as a transaction begins, it only forgets. */

@@ -240,16 +240,6 @@ RETURN ces_internal.stream_changes(ddl);
 CREATE FUNCTION ces_internal.stream_after_ddl(ddl ces_internal.ddl) RETURNS void
 BEGIN ATOMIC
     SELECT ces_internal.stream_changes(ddl);
-    SELECT ces_internal.note_interruption(m) FROM ces.group_member AS m
+    SELECT ces_internal.delete_member(m) FROM ces.group_member AS m
     WHERE relid = (ddl).relid AND (ddl).changes[1]->>'operation' = 'DROP_TABLE';
-    DELETE FROM ces.group_member WHERE relid = (ddl).relid AND (ddl).changes[1]->>'operation' = 'DROP_TABLE';
-END;
-
--- The stream worker calls this, each time that it reads such a transaction.
-CREATE FUNCTION ces_internal.record_missed_ddl(group_name text, table_name text, reason text, lsn bytea) RETURNS void
-BEGIN ATOMIC
-    INSERT INTO ces.gap (feature, name, object_name, reason, from_lsn, to_lsn)
-    SELECT 'stream', group_name, table_name, reason, lsn, lsn
-    WHERE NOT EXISTS (SELECT FROM ces.gap AS g
-                      WHERE (g.feature, g.name, g.object_name, g.from_lsn) = ('stream', group_name, table_name, lsn));
 END;

@@ -149,13 +149,19 @@ BEGIN
     END IF;
 END $$;
 
+CREATE FUNCTION ces_internal.delete_member(m ces.group_member) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM ces_internal.note_interruption(m);
+    DELETE FROM ces.group_member WHERE relid = m.relid AND group_id = m.group_id;
+END $$;
+
 CREATE FUNCTION ces_internal.remove_member(g ces.group_config, member regclass) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM ces_internal.claim_table(member);
     PERFORM ces_internal.abandon_snapshots(g, member) FROM ces.snapshot_request WHERE group_id = g.group_id AND relid = member;
-    PERFORM ces_internal.note_interruption(m) FROM ces.group_member AS m WHERE relid = member AND group_id = g.group_id;
-    DELETE FROM ces.group_member WHERE relid = member AND group_id = g.group_id;
+    PERFORM ces_internal.delete_member(m) FROM ces.group_member AS m WHERE relid = member AND group_id = g.group_id;
     PERFORM ces_internal.untrack_table(member, 'stream', g.name);
 END $$;
 

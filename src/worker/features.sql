@@ -91,6 +91,27 @@ RETURN EXISTS (SELECT FROM ces.feature AS f WHERE f.name = feature);
 CREATE FUNCTION ces_internal.gap_hint(is_recorded boolean) RETURNS text IMMUTABLE
 RETURN CASE WHEN is_recorded THEN 'ces.gap keeps the range.' ELSE 'Consumers must load their tables again.' END;
 
+-- A worker calls this for a loss that it has found in the log, and again if it reads that part again.
+-- A cause that lasts makes one gap an hour, not one for each transaction.  A gap from before "since" is
+-- of an earlier tracker that had the name.
+CREATE FUNCTION ces_internal.record_loss(feature text, name text, object_name text, reason text, is_lasting boolean,
+                                         from_lsn bytea, to_lsn bytea, since bytea DEFAULT '') RETURNS void
+LANGUAGE plpgsql AS $$
+#variable_conflict use_variable
+BEGIN
+    UPDATE ces.gap AS old SET to_lsn = greatest(old.to_lsn, to_lsn)
+    WHERE gap_id = (SELECT g.gap_id FROM ces.gap AS g
+                    WHERE (g.feature, g.name, g.object_name, g.reason) = (feature, name, object_name, reason)
+                      AND (g.from_lsn = from_lsn
+                           OR is_lasting AND g.from_lsn > since AND g.from_lsn < from_lsn
+                              AND g.recorded_at > now() - interval '1 hour')
+                    ORDER BY g.from_lsn DESC LIMIT 1 FOR UPDATE SKIP LOCKED);
+    IF NOT FOUND THEN
+        INSERT INTO ces.gap (feature, name, object_name, reason, from_lsn, to_lsn)
+        VALUES (feature, name, object_name, reason, from_lsn, to_lsn);
+    END IF;
+END $$;
+
 CREATE FUNCTION ces_internal.begin_epoch(feature text, start_lsn pg_lsn) RETURNS void
 BEGIN ATOMIC
     INSERT INTO ces.epoch

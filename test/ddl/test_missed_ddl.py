@@ -112,14 +112,15 @@ def test_a_partition_made_unseen_lacks_old_rows_and_says_so(new_cluster, mock):
     db = cluster.create_database()
     db.execute(FAMILY.format("t"))
     stream = Stream.create(db, mock, "t")
-    capture = Capture.create(db, "t")
+    Capture.create(db, "t")
     with without_ces(cluster):
         db.execute("CREATE TABLE t_3 PARTITION OF t FOR VALUES IN (3)")
     db.execute("INSERT INTO t VALUES (3, 1), (3, 2), (3, 3)")
+    reaches = "SELECT count(*) FROM ces.gap WHERE substr(to_lsn, 3) >= pg_lsn_send(%s)"
     for value in 1, 2:
+        start = db.value("SELECT pg_current_wal_insert_lsn()")
         db.execute("DELETE FROM t_3 WHERE v = %s", value)
-    capture.scan()
-    wait_until(lambda: gaps(db, "stream"))
+        wait_until(lambda start=start: db.value(reaches, start) == 2, what="both gaps to grow")
 
     fixes = "SELECT fix FROM ces.check_setup() WHERE check_name = 'old rows'"
     db.execute(db.value(fixes))
@@ -127,6 +128,20 @@ def test_a_partition_made_unseen_lacks_old_rows_and_says_so(new_cluster, mock):
     db.execute("DELETE FROM t_3")
     assert [e.old for e in stream.events() if e.operation == "DEL"] == [{"id": "3", "v": "3"}]
     assert gaps(db, "stream") == gaps(db, "cdc") == ["public.t"]
+
+
+def test_an_identity_that_lacks_a_filtered_column_is_named(new_cluster, mock):
+    cluster = new_cluster()
+    db = cluster.create_database()
+    db.execute("CREATE TABLE t (id int, region int NOT NULL, PRIMARY KEY (id, region))")
+    Stream.create(db, mock).add("t", replica_identity="key", row_filter="region = 1")
+    fixes = "SELECT fix FROM ces.check_setup() WHERE check_name = 'old rows'"
+    assert db.column(fixes) == []
+    with without_ces(cluster):
+        db.execute("CREATE UNIQUE INDEX k ON t (id); ALTER TABLE t REPLICA IDENTITY USING INDEX k")
+
+    db.execute(db.value(fixes))
+    assert db.column(fixes) == []
 
 
 def test_the_snapshot_of_a_table_dropped_unseen_ends(new_cluster, mock):
