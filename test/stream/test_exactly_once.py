@@ -396,9 +396,13 @@ def test_a_rewound_server_stops_however_much_it_has_written_since(new_cluster, k
 def test_a_position_that_has_expired_stops_the_group(db, kafka):
     stream = create(db, kafka)
     (name,) = wait_until(lambda: db.column("SELECT transactional_id FROM ces.destination_claim"))
+    other = Stream.create(db, kafka, "t")
     db.call("ces.pause_stream_group", stream.group)
-    wait_until(lambda: not kafka.admin.delete_consumer_groups([name])[name].exception())
     insert(stream, 1)
+
+    # The worker has then seen the pause, and will not store the position again.
+    assert db.call("ces.wait_for_delivery", "30 s", other.group)
+    wait_until(lambda: not kafka.admin.delete_consumer_groups([name])[name].exception())
     db.call("ces.resume_stream_group", stream.group)
     assert "has expired" in stream.wait_for_state("stopped")["last_error"]
     db.call("ces.restart_stream", stream.group, location(stream))
