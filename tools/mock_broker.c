@@ -17,6 +17,7 @@
 #include <librdkafka/rdkafka_mock.h>
 
 #define BROKER_ID 1
+#define MANY_REQUESTS 10000
 #define NO_ERROR RD_KAFKA_RESP_ERR_NO_ERROR
 
 static rd_kafka_resp_err_t
@@ -43,6 +44,13 @@ run_command(rd_kafka_mock_cluster_t *cluster, const char *line)
 	if (sscanf(line, "push-error %d %d %d", &api, &error, &number) == 3)
 		return rd_kafka_mock_broker_push_request_error_rtts(cluster, BROKER_ID, (int16_t) api, 1,
 															error, number);
+	if (sscanf(line, "fail-all %d %d", &api, &error) == 2)
+	{
+		rd_kafka_mock_clear_request_errors(cluster, (int16_t) api);
+		for (int i = 0; i < MANY_REQUESTS && error != NO_ERROR; i++)
+			rd_kafka_mock_push_request_errors(cluster, (int16_t) api, 1, error);
+		return NO_ERROR;
+	}
 	return RD_KAFKA_RESP_ERR__INVALID_ARG;
 }
 

@@ -6,6 +6,8 @@ repeated or reordered takes the real Kafka.
 """
 
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Self
 
@@ -63,6 +65,19 @@ class MockBroker(Broker):
         """The next requests of this type get one error each; _TRANSPORT drops the connection."""
         for error in errors:
             self._command(f"push-error {api:d} {error} {delay_ms}")
+
+    @contextmanager
+    def failing(self, api: Api, error: int) -> Iterator[None]:
+        """Every request of this type gets the error. At the end, connections drop.
+
+        The mock checks no sequence numbers. If one request failed alone, it would store the next
+        one of that connection ahead of the retry, which Kafka never does.
+        """
+        self._command(f"fail-all {api:d} {error}")
+        yield
+        self.stop()
+        self._command(f"fail-all {api:d} 0")
+        self.start()
 
     def _command(self, line: str) -> None:
         print(line, file=self._process.stdin, flush=True)

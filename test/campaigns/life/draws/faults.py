@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from ..step import action, draw
 from .migrations import statements_of_form
 from .statements import sql
 from .writes import transaction
+
+FAILING_SECONDS = 0.15
 
 _WORKERS = """SELECT pid FROM pg_stat_activity
               WHERE backend_type LIKE 'ces % worker' AND datname = current_database()
@@ -122,7 +125,8 @@ def trouble_broker(world, how):
         broker.push_errors(Api.PRODUCE, 0, delay_ms=700)
     else:
         errors = {"cut": KafkaError._TRANSPORT, "refuse": KafkaError.NOT_ENOUGH_REPLICAS}
-        broker.push_errors(Api.PRODUCE, errors[how])
+        with broker.failing(Api.PRODUCE, errors[how]):
+            time.sleep(FAILING_SECONDS)
 
 
 @action
