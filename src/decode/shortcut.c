@@ -1,26 +1,24 @@
 /*
  * shortcut.c
- *		Replays a small, plain transaction in the reorder buffer's stead.
+ *		Replays a plain transaction in the reorder buffer's stead.
  *
  * The buffer starts and aborts a subtransaction around each replay, to undo what it did to the
- * caches.  That costs as much as encoding a row.  A transaction that has nothing but rows, all
- * under one snapshot, does nothing to the caches, so we replay it ourselves and have the buffer
- * forget it.
+ * caches.  That costs as much as encoding a row.  It also looks up the table anew for each row.  A
+ * transaction that has nothing but rows, all under one snapshot, does nothing to the caches, so we
+ * replay it ourselves and have the buffer forget it.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "compat.h"
+#include "miscadmin.h"
 #include "replication/origin.h"
 #include "replication/snapbuild.h"
 #include "utils/snapmgr.h"
 
 #include "decode/files.h"
 #include "decode/shortcut.h"
-
-/* With more rows the subtransaction is not worth saving. */
-#define MAX_CHANGES 32
 
 /* A row with a large value may follow chunks, which the buffer must put together. */
 static inline bool
@@ -42,7 +40,7 @@ is_plain(LogicalDecodingContext *context, ReorderBufferTXN *txn)
 	dlist_iter changes;
 
 	if (txn->base_snapshot == NULL || txn->txn_flags != 0 || txn->nsubtxns > 0 ||
-		txn->nentries > MAX_CHANGES || XLogRecGetOrigin(commit) != InvalidRepOriginId ||
+		XLogRecGetOrigin(commit) != InvalidRepOriginId ||
 		SnapBuildCurrentState(context->snapshot_builder) != SNAPBUILD_CONSISTENT ||
 		SnapBuildXactNeedsSkip(context->snapshot_builder, commit->ReadRecPtr))
 		return false;
@@ -56,6 +54,8 @@ is_plain(LogicalDecodingContext *context, ReorderBufferTXN *txn)
 static void
 replay(LogicalDecodingContext *context, ReorderBufferTXN *txn)
 {
+	Relation table = NULL;
+	CesFileId table_file = 0;
 	dlist_iter changes;
 
 	context->callbacks.begin_cb(context, txn);
@@ -63,14 +63,21 @@ replay(LogicalDecodingContext *context, ReorderBufferTXN *txn)
 	{
 		ReorderBufferChange *change = dlist_container(ReorderBufferChange, node, changes.cur);
 		CesFileId file = CES_FILE_ID(ces_change_tablespace(change), ces_change_file_number(change));
-		Relation table = ces_file_open_table(file);
 
-		if (table == NULL)
-			ces_file_fail_to_map(file);
+		CHECK_FOR_INTERRUPTS();
+		if (table == NULL || file != table_file)
+		{
+			if (table != NULL)
+				RelationClose(table);
+			if ((table = ces_file_open_table(file)) == NULL)
+				ces_file_fail_to_map(file);
+			table_file = file;
+		}
 		if (ces_has_decoded_rows(table))
 			context->callbacks.change_cb(context, txn, table, change);
-		RelationClose(table);
 	}
+	if (table != NULL)
+		RelationClose(table);
 	context->callbacks.commit_cb(context, txn, txn->final_lsn);
 
 	/* The caller's transaction is going to commit. */

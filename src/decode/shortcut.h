@@ -1,6 +1,6 @@
 /*
  * shortcut.h
- *		Replays a small, plain transaction in the reorder buffer's stead.
+ *		Replays a plain transaction in the reorder buffer's stead.
  */
 #ifndef CES_DECODE_SHORTCUT_H
 #define CES_DECODE_SHORTCUT_H
