@@ -48,6 +48,9 @@ SHLIB_LINK = -pthread -lrdkafka -lprotobuf-c -lcurl -lcrypto
 PG_CFLAGS += -fno-semantic-interposition
 SHLIB_LINK += -Wl,-Bsymbolic-functions
 
+# Without this, a prefetch for writing only reads, and the write still waits for the other core.
+PG_CFLAGS += $(if $(filter x86_64,$(host_cpu)),-mprfchw)
+
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs 2>/dev/null)
 
