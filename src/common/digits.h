@@ -5,7 +5,6 @@
 #ifndef CES_COMMON_DIGITS_H
 #define CES_COMMON_DIGITS_H
 
-#include "port/pg_bitutils.h"
 #include "port/pg_bswap.h"
 
 #include "common/buffer.h"
@@ -82,12 +81,14 @@ ces_put_split_digits(char *out, uint64 digits, int count)
 	return out + count;
 }
 
+/* The count does not come from the digits, so that what follows can be written before they are. */
 static inline char *
-ces_put_leading_digits(char *out, uint64 number)
+ces_put_leading_digits(char *out, uint32 number)
 {
-	uint64 digits = ces_split_digits(number);
+	int count = 1 + (number >= 10) + (number >= 100) + (number >= 1000) + (number >= 10000) +
+				(number >= 100000) + (number >= 1000000) + (number >= 10000000);
 
-	return ces_put_split_digits(out, digits, pg_leftmost_one_pos64(digits | 1) / BITS_PER_BYTE + 1);
+	return ces_put_split_digits(out, ces_split_digits(number), count);
 }
 
 /* These two need room for MAXINT8LEN bytes, whatever the number. */
@@ -109,8 +110,9 @@ ces_put_unsigned(char *out, uint64 number)
 static inline char *
 ces_put_integer(char *out, int64 number)
 {
-	*out = '-';
-	return ces_put_unsigned(out + (number < 0), number < 0 ? -(uint64) number : (uint64) number);
+	if (likely(number >= 0))
+		return ces_put_unsigned(out, number);
+	return ces_put_unsigned(ces_put_literal(out, "-"), -(uint64) number);
 }
 
 #endif

@@ -16,7 +16,7 @@ typedef struct CesCodecChoice
 {
 	bool skips_compression;
 
-	/* Private to codec.c. */
+	/* Private to compression.c. */
 	Size bytes_since_sample;
 	int evidence;		 /* for skipping */
 	TimestampTz resumed; /* when it last stopped skipping */

@@ -118,49 +118,69 @@ append_null(CesBuffer *buffer, const CesRowWriter *writer)
 	ces_append_literal(buffer, "null");
 }
 
-/* "image" is event->old or event->new; NULL gives an empty object. */
-void
-ces_append_row(CesBuffer *buffer, const CesRowWriter *writer, const CesEvent *event,
+static pg_noinline void
+append_unshown(CesBuffer *buffer, const CesRowWriter *writer, const CesEvent *event,
+			   const CesEventImage *image, int i)
+{
+	const CesColumn *column = &event->view->table->columns[i];
+
+	/* SQL Server's consumers look up each of "cols" in the row, and fail if it is not there. */
+	bool needs_null = writer->is_sqlserver && (event->carried == NULL || event->carried[i]);
+
+	if (needs_null)
+	{
+		append_padded(buffer, writer->labels[i]);
+		append_null(buffer, writer);
+	}
+	if (needs_null || ces_event_image_lacks(image, column))
+		append_absence(buffer, writer, column);
+}
+
+/* The compiler must assume that each byte we write changes what is not in a local variable. */
+static inline void
+append_columns(CesBuffer *buffer, const CesRowWriter *writer, const CesEvent *event,
 			   const CesEventImage *image)
 {
-	const CesTableView *view = event->view;
-	int column_count = image ? view->table->column_count : 0;
-	Size start = buffer->length;
+	const CesEventImage row = *image;
+	const CesColumn *columns = event->view->table->columns;
+	int column_count = event->view->table->column_count;
+	CesValueWriter *writers = event->view->writers;
 
 	for (int i = 0; i < column_count; i++)
 	{
-		const CesColumn *column = &view->table->columns[i];
-		Datum value = image->values[column->source];
+		Datum value = row.values[columns[i].source];
+		bool is_null = row.nulls[columns[i].source];
 
-		if (!ces_event_image_shows(image, i))
+		if (unlikely(!ces_event_image_shows(&row, i)))
 		{
-			/* SQL Server's consumers look up each of "cols" in the row, and fail if it is not
-			 * there. */
-			bool needs_null = writer->is_sqlserver && (event->carried == NULL || event->carried[i]);
-
-			if (needs_null)
-			{
-				append_padded(buffer, writer->labels[i]);
-				append_null(buffer, writer);
-			}
-			if (needs_null || ces_event_image_lacks(image, column))
-				append_absence(buffer, writer, column);
+			append_unshown(buffer, writer, event, image, i);
 			continue;
 		}
 
 		append_padded(buffer, writer->labels[i]);
-		if (image->nulls[column->source])
+		if (is_null)
 		{
 			append_null(buffer, writer);
 			continue;
 		}
 
-		if (ces_event_image_limited(image, i))
-			append_limited_value(buffer, writer, column, &image->limited[i]);
+		if (ces_event_image_limited(&row, i))
+			append_limited_value(buffer, writer, &columns[i], &row.limited[i]);
 		else
-			ces_append_value(buffer, &view->writers[i], value, writer->depth + 1);
+			ces_append_value(buffer, &writers[i], value, writer->depth + 1);
 		append_padded(buffer, writer->quote);
 	}
+}
+
+/* "image" is event->old or event->new; NULL gives an empty object. */
+void
+ces_append_row(CesBuffer *buffer, const CesRowWriter *writer, const CesEvent *event,
+			   const CesEventImage *image)
+{
+	Size start = buffer->length;
+
+	if (image != NULL)
+		append_columns(buffer, writer, event, image);
 
 	/* The brace takes the place of the first label's comma. */
 	if (buffer->length == start)

@@ -178,17 +178,21 @@ put_uuid(char *out, Datum value)
 	return ces_put_uuid(out, DatumGetUUIDP(value));
 }
 
+/* Most times in a change are of the day on which it was made, so the last date is kept. */
 static char *
 put_date(char *out, Datum value)
 {
+	static DateADT known = 0;
+	static int year = 2000;
+	static int month = 1;
+	static int day = 1;
 	DateADT date = DatumGetDateADT(value);
-	int year;
-	int month;
-	int day;
 
 	if (date < FIRST_PLAIN_DATE || date > LAST_PLAIN_DATE)
 		return NULL;
-	j2date(date + POSTGRES_EPOCH_JDATE, &year, &month, &day);
+	if (date != known)
+		j2date(date + POSTGRES_EPOCH_JDATE, &year, &month, &day);
+	known = date;
 	out = ces_put_literal(ces_put_four_digits(out, year), "-");
 	out = ces_put_literal(ces_put_two_digits(out, month), "-");
 	return ces_put_two_digits(out, day);
