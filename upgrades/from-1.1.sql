@@ -1,1 +1,0 @@
--- The changes to tables since 1.1; see README.md.
