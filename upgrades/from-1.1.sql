@@ -1,0 +1,1 @@
+-- The changes to tables since 1.1; see README.md.
