@@ -25,6 +25,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/topic_name.h"
+#include "common/attempt.h"
 #include "common/lsn.h"
 #include "compat.h"
 #include "decode/decoder.h"
@@ -58,6 +59,7 @@ typedef struct Peek
 	CesOutlet outlet;
 	CesChannel channel;
 	MemoryContext memory;
+	const char *slot; /* the name of our copy */
 	ReturnSetInfo *result;
 
 	const CesGroupConfig *group; /* as it is now */
@@ -198,8 +200,9 @@ add_record(CesOutlet *outlet, CesChannel *channel, const CesRecord *record)
 
 /* This ends only by an error. */
 static void
-decode(Peek *peek, const char *slot)
+decode(void *argument)
 {
+	Peek *peek = argument;
 	XLogRecPtr end_lsn = ces_wal_end();
 	XLogReaderState *reader;
 
@@ -208,7 +211,7 @@ decode(Peek *peek, const char *slot)
 	if (MyReplicationSlot == NULL)
 	{
 		SPI_connect();
-		ces_slot_copy_as(CES_STREAM, slot);
+		ces_slot_copy_as(CES_STREAM, peek->slot);
 		SPI_finish();
 	}
 	NewGUCNestLevel();
@@ -252,10 +255,9 @@ decode(Peek *peek, const char *slot)
 
 /* Returns the error that cut the reading short, or NULL. */
 static ErrorData *
-read_events(Peek *peek, const char *slot)
+read_events(Peek *peek)
 {
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	ErrorData *error;
 
 	tuplestore_clear(peek->result->setResult);
 	ces_channel_init(&peek->channel, peek->group);
@@ -264,30 +266,14 @@ read_events(Peek *peek, const char *slot)
 	peek->events = 0;
 	ces_work->in_row = false;
 
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		decode(peek, slot);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(peek->memory);
-		if (peek->outcome == READING)
-			error = CopyErrorData();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(peek->memory);
-	CurrentResourceOwner = owner;
-
+	error = ces_attempt(decode, peek, CES_ATTEMPT_UNDO);
 	if (peek->context != NULL)
 	{
 		XLogReaderFree(peek->context->reader);
 		MemoryContextDelete(peek->context->context);
 	}
 	InvalidateSystemCaches();
-	return error;
+	return peek->outcome == READING ? error : NULL;
 }
 
 /*
@@ -295,9 +281,9 @@ read_events(Peek *peek, const char *slot)
  * warning.  The encoder was holding the event before it back, and a second reading gets that.
  */
 static void
-read_up_to_failure(Peek *peek, const char *slot)
+read_up_to_failure(Peek *peek)
 {
-	ErrorData *error = read_events(peek, slot);
+	ErrorData *error = read_events(peek);
 
 	if (error != NULL && ces_work->in_row && error->sqlerrcode != ERRCODE_QUERY_CANCELED)
 	{
@@ -305,7 +291,7 @@ read_up_to_failure(Peek *peek, const char *slot)
 								 peek->group->name),
 						  errdetail_internal("%s", error->message)));
 		peek->barred_row = peek->row;
-		error = peek->channel.held != NULL ? read_events(peek, slot) : NULL;
+		error = peek->channel.held != NULL ? read_events(peek) : NULL;
 	}
 	if (error != NULL)
 		ReThrowError(error);
@@ -343,7 +329,6 @@ Datum
 ces_sql_peek(PG_FUNCTION_ARGS)
 {
 	Peek *peek = palloc0(sizeof(Peek));
-	char *slot = psprintf("ces_peek_%d", MyProcPid);
 	Oid self = fcinfo->flinfo->fn_oid;
 
 	check_session();
@@ -358,6 +343,7 @@ ces_sql_peek(PG_FUNCTION_ARGS)
 							  .wants = wants_event,
 							  .send = add_record},
 				   .memory = CurrentMemoryContext,
+				   .slot = psprintf("ces_peek_%d", MyProcPid),
 				   .result = (ReturnSetInfo *) fcinfo->resultinfo,
 				   .group = ces_group_load(PG_GETARG_UUID_P(0)),
 				   .start = {PG_GETARG_LSN(1), PG_GETARG_INT64(2)},
@@ -377,11 +363,11 @@ ces_sql_peek(PG_FUNCTION_ARGS)
 	LockDatabaseObject(ProcedureRelationId, self, 0, ExclusiveLock);
 	PG_TRY();
 	{
-		read_up_to_failure(peek, slot);
+		read_up_to_failure(peek);
 	}
 	PG_FINALLY();
 	{
-		drop_copy(slot);
+		drop_copy(peek->slot);
 	}
 	PG_END_TRY();
 	UnlockDatabaseObject(ProcedureRelationId, self, 0, ExclusiveLock);
