@@ -47,6 +47,21 @@ def test_a_stopped_job_loses_nothing(db, capture, stop, start):
     wait_until(lambda: stored(capture) == [1, 2])
 
 
+def test_nothing_that_commits_after_a_stop_is_captured(db, capture):
+    capture.scan()
+    is_held = """SELECT count(*) FROM pg_locks
+                 WHERE relation = 'cdc.lsn_time_mapping'::regclass AND NOT granted"""
+    with db.connect(autocommit=False) as holder:
+        # The worker is held up just after it has seen that the job runs.
+        holder.execute("LOCK TABLE cdc.lsn_time_mapping")
+        db.call("sys.sp_cdc_change_job", "cleanup", retention=60)
+        wait_until(lambda: db.value(is_held))
+        holder.execute("SELECT sys.sp_cdc_stop_job()")
+        holder.execute("INSERT INTO t VALUES (1)")
+    wait_until(lambda: capture.status()["waiting_for"] == "capture job")
+    assert stored(capture) == []
+
+
 def test_a_job_that_is_not_continuous_runs_once(db, capture):
     db.call("sys.sp_cdc_stop_job")
     db.call("sys.sp_cdc_change_job", continuous=0)

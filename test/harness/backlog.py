@@ -82,8 +82,6 @@ class Site:
     def pause(self) -> None:
         self.db.call("ces.pause_stream_group", self.stream.group)
         self.db.call("sys.sp_cdc_stop_job", "capture")
-        waits = "SELECT waiting_for = 'capture job' FROM ces.capture_status"
-        wait_until(lambda: self.db.value(waits), what="capture to notice that it is stopped")
 
     def resume(self) -> None:
         self.db.call("ces.resume_stream_group", self.stream.group)

@@ -78,6 +78,16 @@ check_jobs(Loop *loop)
 	ces_worker_commit_transaction();
 }
 
+/* What commits after the job was stopped must wait in the log. */
+static bool
+may_jobs_have_changed(void *argument, XLogRecPtr commit_lsn)
+{
+	Loop *loop = argument;
+
+	return pg_atomic_read_u32(&loop->worker->status->configuration_changes) !=
+		   loop->configuration_changes;
+}
+
 /* If a cleanup is running, its end wakes us.  If none can start, the next check tries again. */
 static void
 launch_cleanup(Loop *loop)
@@ -210,6 +220,8 @@ run(CesWorker *worker)
 	loop.capture = ces_capture_create();
 	ces_worker_commit_transaction();
 	loop.reader = ces_reader_open(&loop.capture->sink, worker->start_lsn);
+	loop.reader->stops_before = may_jobs_have_changed;
+	loop.reader->argument = &loop;
 
 	/* A database that has captured nothing yet has no maximum LSN. */
 	if (loop.capture->mapped_time == 0)
