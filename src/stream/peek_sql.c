@@ -214,6 +214,7 @@ decode(void *argument)
 		ces_slot_copy_as(CES_STREAM, peek->slot);
 		SPI_finish();
 	}
+	Assert(MyReplicationSlot != NULL);
 	NewGUCNestLevel();
 	ces_slot_permit_plugin();
 	ces_value_settings_apply(GUC_ACTION_SAVE);
